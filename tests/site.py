@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
-from roigate.core.jobs import REHEARSAL, Cost, Outcome, Quote
-from roigate.core.records import LossRecord, VersionRecord
-from roigate.core.tick import tick
-from roigate.wiring.config_file import load_config
-from roigate.wiring.system import System
-from roigate.workers.rehearsal import Rehearsal
+from roigate.config.load import load_config
+from roigate.control.tick import tick
+from roigate.domain.jobs import DRY_RUN, Cost, Outcome, Quote
+from roigate.domain.records import LossRecord, VersionRecord
+from roigate.launchers.dry_run import DryRunLauncher
+from roigate.wiring.app import App
 
 DAY = timedelta(days=1)
 START = datetime(2026, 3, 2, tzinfo=UTC)
@@ -76,7 +76,7 @@ class Site:
     ):
         self.folder, self.state, self.now = folder, state, now
         self.workers = ScriptedWorkers() if workers == "scripted" else workers
-        self.system = None
+        self.app = None
         self.configure(text, dry_run=dry_run)
 
     def configure(self, text, *, dry_run=False):
@@ -87,22 +87,22 @@ class Site:
 
     def restart(self):
         self.close()
-        self.system = System(load_config(self.path), self.now)
-        self.controller = self.system.controller
+        self.app = App(load_config(self.path), self.now)
+        self.controller = self.app.controller
         if self.workers is not None:
 
             def launcher(name):
                 return (
-                    Rehearsal(self.workers)
-                    if self.system.config.dry_run or name == REHEARSAL
+                    DryRunLauncher(self.workers)
+                    if self.app.config.dry_run or name == DRY_RUN
                     else self.workers
                 )
 
             self.controller = replace(self.controller, launcher=launcher)
 
     def close(self):
-        if self.system is not None:
-            self.system.close()
+        if self.app is not None:
+            self.app.close()
 
     def tick(self, later=timedelta(0)):
         self.now += later
@@ -110,28 +110,28 @@ class Site:
 
     def deploy(self, version, days_ago=0, model="demand", cost_usd=None):
         record = VersionRecord(version, self.now - days_ago * DAY, cost_usd)
-        self.system.intake.put(model, "versions", [record], self.now)
+        self.app.ingestor.put(model, "versions", [record], self.now)
 
     def report(self, losses, served, time, model="demand", rows=200):
         records = [LossRecord(time, name, rows, loss, name != served) for name, loss in losses.items()]
-        self.system.intake.put(model, "losses", records, self.now)
+        self.app.ingestor.put(model, "losses", records, self.now)
 
     def decisions(self, model="demand"):
-        with self.system.ledger.read() as books:
-            return books.decisions.latest(model, 10_000)[::-1]
+        with self.app.ledger.read() as tx:
+            return tx.decisions.latest(model, 10_000)[::-1]
 
     def last(self, model="demand"):
         return self.decisions(model)[-1].decision
 
     def jobs(self, model=None):
-        with self.system.ledger.read() as books:
-            return books.jobs.all(model)
+        with self.app.ledger.read() as tx:
+            return tx.jobs.all(model)
 
     def alerts(self):
-        with self.system.ledger.read() as books:
-            return {(each.subject, each.kind): each.message for each in books.incidents.open()}
+        with self.app.ledger.read() as tx:
+            return {(each.subject, each.kind): each.message for each in tx.incidents.open()}
 
     def status(self, model="demand"):
-        from roigate.service.status import fleet_status
+        from roigate.operations.status import fleet_status
 
-        return fleet_status(self.system, self.now, model).models[0]
+        return fleet_status(self.app, self.now, model).models[0]

@@ -15,7 +15,7 @@ from roigate_pricing.prices import ON_DEMAND, SPOT, Extras, Hardware, Pool
 # GetProducts is served from few regions, whichever region its prices are for.
 PRICING_REGION = "us-east-1"
 # A region's products fill about 12 pages. Listings without end have been reported.
-MOST_PAGES = 300
+MAX_PAGES = 300
 # Without all of these a type has several products, some of them at $0.
 _LINUX_ON_DEMAND = {
     "operatingSystem": "Linux",
@@ -144,8 +144,8 @@ class AwsFeed:
         action = f"{service}:{call.title().replace('_', '')}"
         try:
             for number, page in enumerate(self._client(service).get_paginator(call).paginate(**arguments)):
-                if number == MOST_PAGES:
-                    raise FeedError(f"{action} sent more than {MOST_PAGES} pages")
+                if number == MAX_PAGES:
+                    raise FeedError(f"{action} sent more than {MAX_PAGES} pages")
                 yield from page.get(key, ())
         except (BotoCoreError, ClientError) as error:
             raise FeedError(

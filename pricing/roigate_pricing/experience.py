@@ -12,7 +12,7 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from roigate_pricing.prices import SPOT, Pool, require_amounts
-from roigate_pricing.rates import NOTHING, Belief, Tally, believe
+from roigate_pricing.rates import NOTHING, Belief, EventCount, believe
 
 HOUR = timedelta(hours=1)
 HALF_LIFE_HOURS = 14 * 24
@@ -50,10 +50,10 @@ class Attempt:
 @dataclass(frozen=True, slots=True)
 class PoolRecord:
     seen: datetime
-    first_hour: Tally = NOTHING
-    later: Tally = NOTHING
-    reopenings: Tally = NOTHING
-    refusals: Tally = NOTHING
+    first_hour: EventCount = NOTHING
+    later: EventCount = NOTHING
+    reopenings: EventCount = NOTHING
+    refusals: EventCount = NOTHING
     """Among the tries made when it was not known to be closed."""
     closed_since: datetime | None = None
 
@@ -121,12 +121,14 @@ class Risk(NamedTuple):
 
 
 @lru_cache(256)  # Most pools have never been tried, and so share one answer.
-def _risk(first_hour: tuple[Tally, Tally], later: tuple[Tally, Tally], prior: float) -> Risk:
+def _risk(
+    first_hour: tuple[EventCount, EventCount], later: tuple[EventCount, EventCount], prior: float
+) -> Risk:
     early = _interruptions(*first_hour, prior)
     return Risk(early, _interruptions(*later, min(prior, early.mean)))
 
 
-def _interruptions(own: Tally, others: Tally, usual: float) -> Belief:
+def _interruptions(own: EventCount, others: EventCount, usual: float) -> Belief:
     calm = 1 - TROUBLE_CHANCE
     theirs = believe(others, (calm, usual), (TROUBLE_CHANCE, TROUBLE_RATE)).mean
     return believe(
@@ -178,7 +180,7 @@ class Outlook:
         own, others = self._tallies(pool, name)
         return own.rate(others.rate(prior))
 
-    def _tallies(self, pool: Pool, name: str) -> tuple[Tally, Tally]:
+    def _tallies(self, pool: Pool, name: str) -> tuple[EventCount, EventCount]:
         """The pool's own, and the sum over its type's other zones."""
         own = others = NOTHING
         for other, record in self._records.get(pool.instance_type, {}).items():

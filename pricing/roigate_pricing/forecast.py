@@ -13,12 +13,12 @@ from typing import NamedTuple
 from roigate_pricing.experience import Outage, Risk
 
 STEPS = 16
-_MOST_SEGMENTS = 48
+_MAX_SEGMENTS = 48
 _RARELY = 0.01
 _AGES_HOURS = tuple(2.0**n for n in range(10))
 
 
-class Cost(NamedTuple):
+class MoneyAndTime(NamedTuple):
     """Money billed, and the hours until the new version is ready."""
 
     usd: float
@@ -47,7 +47,7 @@ def expected_run(risk: Risk, *, work_hours: float, boot_hours: float, checkpoint
     interval = min(checkpoint_hours or work_hours, work_hours)
     saves = ceil(work_hours / interval - 1e-9) - 1 if work_hours else 0
     # Very frequent checkpoints are taken several at a time, so that the work here is bounded.
-    stride = ceil(saves / _MOST_SEGMENTS) or 1
+    stride = ceil(saves / _MAX_SEGMENTS) or 1
     ends = {boot_hours + interval * n for n in range(stride, saves + 1, stride)}
     # The rate falls with age, so a long stretch without checkpoints is cut up too.
     ends |= {age for age in _AGES_HOURS if age < whole}
@@ -88,7 +88,7 @@ class Forecast:
     def __init__(
         self,
         awaited: Sequence[tuple[Bet, Outage]],
-        on_demand: Cost,
+        on_demand: MoneyAndTime,
         slack_hours: float,
         staleness_usd_per_hour: float,
         spot_attempts: int | None = None,
@@ -108,7 +108,7 @@ class Forecast:
         least = min((bet.run.most_lost_hours for bet, _ in awaited), default=inf)
         self._slacks, self._after_loss = [min(least, slack_hours)], [on_demand]
         # For each step down from a slack: what launching each pool would then cost, best first.
-        self._offers: list[list[tuple[float, Cost, Outage]]] = []
+        self._offers: list[list[tuple[float, MoneyAndTime, Outage]]] = []
         for to_go in reversed(range(STEPS if slack_hours > least else 0)):
             # The steps are shortest near the present, where the choice is made.
             slack = slack_hours - (slack_hours - least) * (to_go / STEPS) ** 2
@@ -124,17 +124,17 @@ class Forecast:
             self._after_loss.append(self._wait(fresh=True)[0])
         self.waiting, self.patience_hours = self._wait(fresh=False)
 
-    def total(self, cost: Cost) -> float:
+    def total(self, cost: MoneyAndTime) -> float:
         return cost.usd + cost.hours * self._staleness
 
-    def launching(self, bet: Bet, slack_hours: float) -> Cost:
+    def launching(self, bet: Bet, slack_hours: float) -> MoneyAndTime:
         usd, hours, after = bet.usd, bet.run.hours, self._next or self
         for share, lost_hours in bet.run.setbacks:
             then = after._after_loss[max(0, bisect_right(after._slacks, slack_hours - lost_hours) - 1)]
             usd, hours = usd + share * then.usd, hours + share * then.hours
-        return Cost(usd, hours)
+        return MoneyAndTime(usd, hours)
 
-    def _wait(self, *, fresh: bool) -> tuple[Cost, float]:
+    def _wait(self, *, fresh: bool) -> tuple[MoneyAndTime, float]:
         """The cost of waiting from the greatest slack so far, and for how many hours that beats on-demand.
 
         At each step it takes the best pool that reopens, if that beats waiting on. The outages are those
@@ -153,7 +153,7 @@ class Forecast:
             # The wait ends at the first reopening, which on average comes before the end of the step.
             opened = min(1 - closed, 1 - 1e-12)
             idle = (high - low) * (opened / -log1p(-opened) if opened > 0 else 1)
-            waiting = Cost(usd + closed * later.usd, idle + hours + closed * later.hours)
+            waiting = MoneyAndTime(usd + closed * later.usd, idle + hours + closed * later.hours)
             later, patience = (
                 (waiting, patience + high - low) if self.total(waiting) < sure else (self._on_demand, 0.0)
             )

@@ -9,13 +9,13 @@ from heapq import nsmallest
 from roigate_pricing.billing import BARE, Attachments, billed_seconds, worst_case_bill
 from roigate_pricing.errors import BadPricesError
 from roigate_pricing.experience import HOUR, Experience, Outlook, Risk, run_hours_by_type
-from roigate_pricing.forecast import Bet, Cost, Forecast, Run, expected_run
+from roigate_pricing.forecast import Bet, Forecast, MoneyAndTime, Run, expected_run
 from roigate_pricing.needs import Needs, fitting_pools, hardware_of
 from roigate_pricing.prices import ON_DEMAND, SPOT, Hardware, Pool, PriceList, require_amounts
 
 BOOT_HOURS = 5 / 60
 _AWAITED = 8
-_MOST_ATTEMPTS = 100
+_MAX_ATTEMPTS = 100
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,10 +50,8 @@ class Work:
             boot_hours=self.boot_hours,
             tick_hours=self.tick_hours,
         )
-        if self.spot_attempts is not None and not 1 <= self.spot_attempts <= _MOST_ATTEMPTS:
-            raise BadPricesError(
-                f"spot_attempts is {self.spot_attempts}: give 1 to {_MOST_ATTEMPTS}, or None"
-            )
+        if self.spot_attempts is not None and not 1 <= self.spot_attempts <= _MAX_ATTEMPTS:
+            raise BadPricesError(f"spot_attempts is {self.spot_attempts}: give 1 to {_MAX_ATTEMPTS}, or None")
 
 
 def usual_deadline(start: datetime, run_hours: float) -> datetime:
@@ -115,7 +113,7 @@ def place(
     estimate = _Estimator(prices, work, Outlook(experience or {}, now), runs)
     hours_left = (work.deadline - now) / HOUR
 
-    def rank(cost: Cost) -> tuple[float, float]:
+    def rank(cost: MoneyAndTime) -> tuple[float, float]:
         return max(0.0, cost.hours - hours_left), cost.usd + cost.hours * work.staleness_usd_per_hour
 
     sure = {
@@ -186,7 +184,7 @@ def place(
     expected = forecast.waiting
     for option in reversed(launch):
         refused = estimate.outlook.refusal_chance(option.pool) if option.pool in risky else 0.0
-        expected = Cost(
+        expected = MoneyAndTime(
             *(refused * a + (1 - refused) * b for a, b in zip(expected, costs[option.pool], strict=True))
         )
     return Placement(
@@ -218,10 +216,10 @@ class _Estimator:
         run = self._run(self.outlook.risk(pool, gpu=gpu), self._hours_to_do(pool.instance_type))
         return Bet(usd_per_hour * run.charged_hours + self._beside * run.hours + self._transfer_usd, run)
 
-    def _on_demand(self, instance_type: str) -> Cost:
+    def _on_demand(self, instance_type: str) -> MoneyAndTime:
         hours = self._work.boot_hours + self._hours_to_do(instance_type)
         usd_per_hour = self._prices.on_demand[instance_type] + self._beside
-        return Cost(usd_per_hour * (billed_seconds(hours * 3600) / 3600) + self._transfer_usd, hours)
+        return MoneyAndTime(usd_per_hour * (billed_seconds(hours * 3600) / 3600) + self._transfer_usd, hours)
 
     def _expected_run(self, risk: Risk, work_hours: float) -> Run:
         work = self._work

@@ -4,17 +4,17 @@ from math import exp, log, log1p
 from typing import NamedTuple
 
 
-class Tally(NamedTuple):
+class EventCount(NamedTuple):
     events: float = 0.0
     exposure: float = 0.0
 
-    def plus(self, events: float, exposure: float) -> "Tally":
-        return Tally(self.events + events, self.exposure + exposure)
+    def plus(self, events: float, exposure: float) -> "EventCount":
+        return EventCount(self.events + events, self.exposure + exposure)
 
-    def faded(self, weight: float) -> "Tally":
-        return Tally(self.events * weight, self.exposure * weight)
+    def faded(self, weight: float) -> "EventCount":
+        return EventCount(self.events * weight, self.exposure * weight)
 
-    def with_prior(self, rate: float) -> "Tally":
+    def with_prior(self, rate: float) -> "EventCount":
         """A prior weighs as one event, in the exposure that one takes at its rate."""
         return self.plus(1, 1 / rate)
 
@@ -23,13 +23,13 @@ class Tally(NamedTuple):
         return events / exposure
 
 
-NOTHING = Tally()
+NOTHING = EventCount()
 
 
 class Belief(NamedTuple):
     """What a rate may be: gamma distributions, each with its chance of being the right one."""
 
-    guesses: tuple[tuple[float, Tally], ...]
+    guesses: tuple[tuple[float, EventCount], ...]
 
     @property
     def mean(self) -> float:
@@ -42,7 +42,7 @@ class Belief(NamedTuple):
         )
 
 
-def believe(seen: Tally, *priors: tuple[float, float]) -> Belief:
+def believe(seen: EventCount, *priors: tuple[float, float]) -> Belief:
     """Bayes' rule, for priors given as (chance, rate)."""
     tallies = [seen.with_prior(rate) for _, rate in priors]
     fits = [

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from roigate.reports.audit.analysis import analyse
+from roigate.audit.analysis import analyse
+from tests.audit.histories import DRIFTS, Spells, World, history_of
 from tests.benchmarks.audit_worlds import Classifier, Logarithmic, Regression
-from tests.reports.histories import DRIFTS, Spells, World, history_of
 
 TRACES = Path(__file__).parents[3] / "shared" / "referee" / "traces"
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from tests.reports.histories import World, history_of
+from tests.audit.histories import World, history_of
 
 FEATURES, TRAINING_ROWS = 8, 400
 

@@ -9,7 +9,7 @@ import uuid
 from pathlib import Path
 
 from roigate.client import Client
-from tests.evidence.server import Server
+from tests.daemon.server import Server
 
 CALLS = 50_000
 

@@ -11,8 +11,8 @@ from statistics import median
 
 from threadpoolctl import threadpool_limits
 
-from roigate.service.status import fleet_status
-from tests.service.dashboard.fleets import add_history, getter, loop_of, table
+from roigate.operations.status import fleet_status
+from tests.daemon.dashboard.fleets import add_history, getter, loop_of, table
 from tests.site import DAY, Site
 
 
@@ -39,7 +39,7 @@ def fleet(folder, models):
         add_history(site, name, windows=90, every=7, seed=seed)
     get = getter_of(site)
     print(f"{models:,} models, 90 daily windows each")
-    report("  every model's status, read afresh", lambda: fleet_status(site.system, site.now, versions=False))
+    report("  every model's status, read afresh", lambda: fleet_status(site.app, site.now, versions=False))
     report("  /metrics, first", lambda: get("/metrics").raise_for_status(), repeats=1)
     scrapes = 2
     while get("/metrics").text.count("\nroigate_model_net_return_usd") < models:

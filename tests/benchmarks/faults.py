@@ -13,9 +13,9 @@ from contextlib import closing
 from pathlib import Path
 
 import tests.conftest  # noqa: F401 - fake credentials
+from tests.launchers.campaign import Campaign, without_reservations, without_tokens
+from tests.launchers.fleet import prepare_account
 from tests.moto_server import moto_server
-from tests.workers.campaign import Campaign, without_reservations, without_tokens
-from tests.workers.fleet import prepare_account
 
 
 def on_moto(campaign, seed):

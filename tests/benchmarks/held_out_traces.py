@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from roigate.evidence.files import read_columns
+from roigate.tables import read_columns
 
 STREAMS = Path(__file__).parents[3] / "shared" / "streams"
 WINDOWS = 160

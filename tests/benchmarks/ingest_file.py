@@ -11,7 +11,7 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from tests.evidence.server import Server, bodies
+from tests.daemon.server import Server, bodies
 
 # A child's peak memory starts from its parent's, so the files are made in a process of their own.
 WRITE = """

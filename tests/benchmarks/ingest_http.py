@@ -18,7 +18,7 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tests.evidence.server import Server, await_port, bodies, call, connect, free_port
+from tests.daemon.server import Server, await_port, bodies, call, connect, free_port
 
 BATCH = 1_000
 ROUNDS, BATCHES_A_ROUND = 4, 12

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from tests.evidence.server import kill_under_load
+from tests.daemon.server import kill_under_load
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

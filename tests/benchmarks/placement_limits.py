@@ -15,7 +15,7 @@ from tests.benchmarks.placement import DATA, JOBS, SETTINGS, recordings
 from tests.pricing.replay import BOOT, ON_DEMAND_USD, Case, Greedy, on_demand_usd, run_job
 
 START_EVERY = 6
-LONGEST_PROBES = 350
+MAX_PROBES = 350
 PARTS = ("work at the lowest price", "dearer zone", "on-demand premium", "lost work", "boots", "refunds")
 KNOWLEDGE = ("zone and price", "and time of day", "and past probes of every zone")
 
@@ -49,7 +49,7 @@ class Itemised(Greedy):
 
 
 def itemise(recording, case):
-    rule, starts = Itemised(recording, case), range(0, recording.length - LONGEST_PROBES, 5 * START_EVERY)
+    rule, starts = Itemised(recording, case), range(0, recording.length - MAX_PROBES, 5 * START_EVERY)
     for start in starts:
         run_job(recording, case, rule, start)
     return rule.usd / len(starts) / on_demand_usd(case.work)
@@ -74,7 +74,7 @@ def features(recording, zone, knowledge):
 def fitted(recording, case, knowledge, until):
     """Each job's start and cost, under a rule fitted to jobs that start before `until`, or under greedy."""
     gap, interval = recording.gap, case.checkpoint or case.work
-    starts = np.arange(0, recording.length - LONGEST_PROBES, START_EVERY)
+    starts = np.arange(0, recording.length - MAX_PROBES, START_EVERY)
     zones = [
         (
             np.array(recording.fails_at[zone]),
@@ -93,7 +93,7 @@ def fitted(recording, case, knowledge, until):
             if knowledge:
                 seen, taught = known[at], known[at] * (starts[jobs] < until)[:, None]
                 solve = np.linalg.solve(taught.T @ taught + 1e-3 * np.eye(seen.shape[1]), taught.T)
-            lasts = np.minimum(fails_at[at] - at, LONGEST_PROBES).astype(int) * gap
+            lasts = np.minimum(fails_at[at] - at, MAX_PROBES).astype(int) * gap
             offers.append((jobs, lasts, prices[at], seen, solve))
         for intervals in range(1, len(usd)):
             left = intervals * interval
@@ -134,7 +134,7 @@ def main():
             ("region", "hours", *PARTS, "total"),
             [(*name, *(f"{share:.3f}" for share in (*row, row.sum()))) for name, row in rows],
         )
-        splits = ((whole // 2 - LONGEST_PROBES, whole // 2), (whole, 0))
+        splits = ((whole // 2 - MAX_PROBES, whole // 2), (whole, 0))
         print_table(
             ("rule knows", "second half, fitted to the first", "all, fitted to all"),
             [

@@ -15,15 +15,15 @@ import numpy as np
 from river import evaluate, linear_model, metrics, preprocessing, stream
 from threadpoolctl import threadpool_limits
 
-from roigate.learners.ridge import Ridge
-from roigate.simulation.comparison import compare
-from roigate.simulation.cores import quietly
+from roigate.simulation.data.stream import Stream
+from roigate.simulation.data.target import read_target
 from roigate.simulation.generators import Phase, generate
-from roigate.simulation.plan import plan_versions
-from roigate.simulation.prices import Price
-from roigate.simulation.replay import Scenario
-from roigate.simulation.stream import Stream
-from roigate.simulation.target import read_target
+from roigate.simulation.learners.ridge import Ridge
+from roigate.simulation.parallel import quietly
+from roigate.simulation.policies.comparison import compare
+from roigate.simulation.policies.plan import plan_versions
+from roigate.simulation.policies.prices import Price
+from roigate.simulation.policies.replay import Scenario
 from roigate_policies.default import Default
 from tests.benchmarks.product.timing import ROIGATE, run, timed
 

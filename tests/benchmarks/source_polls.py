@@ -6,10 +6,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from roigate.ledger.taken import Take
-from roigate.service.sources.backlog import Backlog
-from roigate.service.sources.chores import take_files
-from roigate.service.sources.files import FilePoll
+from roigate.ledger.repositories.processed_inputs import ProcessedInput
+from roigate.operations.ingest.backlog import Backlog
+from roigate.operations.ingest.files import FilePoll
+from roigate.operations.ingest.poll import take_files
 from tests.site import Site
 
 CONFIG = '[models.m]\n[sources.logs]\npath = "logs/"\nmodel = "m"\nkind = "labels"\nsettle = "0s"\n'
@@ -36,7 +36,7 @@ def main():
         site, logs = Site(Path(name), CONFIG), Path(name, "logs")
 
         def poll():
-            take_files(site.system, site.now)
+            take_files(site.app, site.now)
 
         def walk():
             for folder, _, names in os.walk(logs):
@@ -49,11 +49,11 @@ def main():
         print(f"taking a small file: {cpu_seconds(poll) / NEW_FILES * 1000:.0f} ms of CPU")
         # Noted as taken without being read, which would take hours.
         write(logs, range(1 + NEW_FILES, files))
-        settings = site.system.config.sources["logs"]
-        source = FilePoll(site.system, "logs", settings, site.now, Backlog(site.system, site.now))
-        with site.system.ledger.write() as books:
+        settings = site.app.config.sources["logs"]
+        source = FilePoll(site.app, "logs", settings, site.now, Backlog(site.app, site.now))
+        with site.app.ledger.write() as tx:
             for entry in source._store.entries():
-                books.taken(source._key).put(entry.name, Take(time=site.now, mark=entry.mark))
+                tx.taken(source._key).put(entry.name, ProcessedInput(time=site.now, mark=entry.mark))
         walks, polls = zip(*[(cpu_seconds(walk), cpu_seconds(poll)) for _ in range(5)], strict=True)
         print(f"{files:,} old files: a poll {min(polls):.2f} s of CPU, a bare walk {min(walks):.2f} s")
         site.close()

@@ -15,12 +15,12 @@ import numpy as np
 from sklearn.cross_decomposition import PLSRegression
 from threadpoolctl import threadpool_limits
 
-from roigate.evidence.files import read_columns
-from roigate.simulation import paper
-from roigate.simulation.schedules import Trigger
-from roigate.simulation.spending import Tariff
-from roigate.simulation.stream import read_stream
-from roigate.simulation.sweep_report import sweep_rows
+from roigate.simulation.data.stream import read_stream
+from roigate.simulation.strategies import paper
+from roigate.simulation.strategies.costs import Tariff
+from roigate.simulation.strategies.schedules import Trigger
+from roigate.simulation.strategies.sweep_report import sweep_rows
+from roigate.tables import read_columns
 from roigate_policies.costs import Rates
 
 CATALYST = Path(__file__).parents[3] / "shared" / "streams" / "catalyst.csv.gz"

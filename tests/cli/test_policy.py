@@ -1,7 +1,7 @@
 import json
 
 from roigate_policies.registry import BUILT_INS
-from tests.wiring.test_plugins import PLUGIN
+from tests.plugins.test_policies import PLUGIN
 
 
 def install(folder, package, entry_points):

@@ -10,13 +10,13 @@ import pytest
 
 from roigate.client import Client, sender
 from tests.client.scripted import Scripted
-from tests.evidence.server import Server
-from tests.workers.test_local import until
+from tests.daemon.server import Server
+from tests.launchers.test_local import until
 
 
 @pytest.fixture
 def daemon(monkeypatch):
-    monkeypatch.setattr(sender, "LONGEST_PAUSE_SECONDS", 0.002)
+    monkeypatch.setattr(sender, "MAX_PAUSE_SECONDS", 0.002)
     with Scripted() as scripted:
         yield scripted
 

@@ -7,9 +7,9 @@ from typing import get_origin
 
 from pydantic import SecretStr
 
-from roigate.core.durations import format_duration
-from roigate.wiring.config_file import table_in
-from roigate.wiring.settings import Config
+from roigate.config.load import table_in
+from roigate.config.schema import Config
+from roigate.domain.durations import format_duration
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
 HEADING = "## Every key\n"

@@ -17,13 +17,13 @@ from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 from roigate.simulation.generators import Phase, generate
+from tests.daemon.server import Server
 from tests.docs.pages import PAGES, blocks, examples, fenced
 from tests.docs.reader import NOT_RUN, Reader, runnable
-from tests.evidence.server import Server
 from tests.ledger.databases import new_database, run_sql
 from tests.moto_server import SETUP_KEY
+from tests.operations.alerts.hook import Hook
 from tests.pricing.test_feeds import product
-from tests.service.alerts.hook import Hook
 
 pytest_plugins = ["tests.moto_server"]
 

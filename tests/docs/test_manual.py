@@ -6,8 +6,8 @@ import shlex
 import pytest
 import typer.main
 
-from roigate.cli.main import app
-from roigate.wiring.config_file import load_config
+from roigate.cli.main import cli
+from roigate.config.load import load_config
 from tests.conftest import ROOT
 from tests.docs import configuration
 from tests.docs.pages import PAGES, blocks
@@ -33,7 +33,7 @@ def test_every_command_and_option_exists(page):
     text = "\n".join(blocks(page, "sh", "console")).replace("\\\n", " ")
     lines = re.findall(r"^(?:\$ )?(?:\w+=\S+ )*(?:\S*/)?roigate ([^|>&;\n]*)", text, re.MULTILINE)
     for line in lines + re.findall(r"`roigate ([a-z][^`]*)`", page.read_text()):
-        command, words = typer.main.get_command(app), shlex.split(line, comments=True)
+        command, words = typer.main.get_command(cli), shlex.split(line, comments=True)
         while words and hasattr(command, "commands") and not words[0].startswith("-"):
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]
@@ -60,4 +60,4 @@ def test_every_key_has_a_meaning():
 
 def test_every_command_is_in_the_manual():
     listed = (ROOT / "docs/operations.md").read_text()
-    assert [name for name in typer.main.get_command(app).commands if f"`{name}" not in listed] == []
+    assert [name for name in typer.main.get_command(cli).commands if f"`{name}" not in listed] == []

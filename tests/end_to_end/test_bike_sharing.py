@@ -8,13 +8,13 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import numpy as np
 
-from roigate.service.daemon import Daemon
-from roigate.service.demo.clock import FastClock, wait_until_quiet
-from roigate.service.loop import Loop
-from roigate.service.requests import request_retrain
-from roigate.service.status import fleet_status
-from roigate.wiring.config_file import load_config
-from roigate.wiring.system import System
+from roigate.config.load import load_config
+from roigate.daemon.loop import Loop
+from roigate.daemon.server import Daemon
+from roigate.demo.clock import FastClock, wait_until_quiet
+from roigate.operations.requests import request_retrain
+from roigate.operations.status import fleet_status
+from roigate.wiring.app import App
 from tests.conftest import ROOT
 
 WEEK = timedelta(weeks=1)
@@ -42,13 +42,13 @@ def replay(folder, data, price_usd):
     times, features, targets = ridge["read"](str(data))
     weeks = np.array([(time - FIRST) // WEEK for time in times])
     clock = FastClock(FIRST)
-    loop = Loop(System(load_config(folder / "roigate.toml"), clock()), clock)
-    request_retrain(loop.system, "bikes", clock())
+    loop = Loop(App(load_config(folder / "roigate.toml"), clock()), clock)
+    request_retrain(loop.app, "bikes", clock())
     with Daemon(loop) as daemon, httpx.Client(base_url=daemon.url, trust_env=False) as client:
         for week in range(WEEKS):
             wait_until_quiet(loop)
-            with loop.system.ledger.read() as books:
-                versions = books.versions.recent("bikes", 2)
+            with loop.app.ledger.read() as tx:
+                versions = tx.versions.recent("bikes", 2)
             x, y = features[weeks == week], targets[weeks == week]
             records = [
                 {
@@ -64,9 +64,9 @@ def replay(folder, data, price_usd):
             clock.jump_to(FIRST + (week + 1) * WEEK)
         wait_until_quiet(loop)
         assert client.get("/healthz").json()["role"] == "leader"
-        with loop.system.ledger.read() as books:
-            jobs = books.jobs.all("bikes")
-        return jobs, fleet_status(loop.system, clock(), "bikes").models[0].returns
+        with loop.app.ledger.read() as tx:
+            jobs = tx.jobs.all("bikes")
+        return jobs, fleet_status(loop.app, clock(), "bikes").models[0].returns
 
 
 def test_workers_run_and_a_dearer_price_buys_fewer(shared, tmp_path):

@@ -12,13 +12,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import make_url
 
-from roigate.ledger.database import Ledger
-from tests.evidence.server import JSON, Server, call, connect
+from roigate.ledger.database import SqlLedger
+from tests.daemon.server import JSON, Server, call, connect
 from tests.infra.template import BUCKET
+from tests.launchers.fleet import prepare_account
+from tests.launchers.test_local import until
 from tests.ledger.databases import run_sql
-from tests.service.alerts.hook import Hook
-from tests.workers.fleet import prepare_account
-from tests.workers.test_local import until
+from tests.operations.alerts.hook import Hook
 
 pytest_plugins = ["tests.moto_server"]
 
@@ -133,10 +133,10 @@ def test_no_secret_is_written_printed_served_or_sent(aws, hook, postgres_url, tm
     for path in tmp_path.rglob("*"):
         if path.is_file() and path.name not in ("roigate.toml", ".env"):
             places[path.name] = path.read_text("latin-1")
-    with Ledger("sqlite:///copy.db", tmp_path) as ledger, ledger.read() as books:
-        places["decisions"] = str([list(books.decisions.with_inputs(model)) for model in ("local", "cloud")])
+    with SqlLedger("sqlite:///copy.db", tmp_path) as ledger, ledger.read() as tx:
+        places["decisions"] = str([list(tx.decisions.with_inputs(model)) for model in ("local", "cloud")])
     assert {"audit.html", "log.txt", "copy.db"} <= places.keys()
-    assert ("runner.py" in places["user data"], "cannot be used" in places["503"]) == (True, True)
+    assert ("worker.py" in places["user data"], "cannot be used" in places["503"]) == (True, True)
     assert leaks(places) == {}
 
 

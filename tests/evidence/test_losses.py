@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from roigate.core.errors import InputError
-from roigate.core.loss_settings import LOSS_NAMES, LossOptions
-from roigate.core.losses import BUILT_IN, make_loss
-from roigate.evidence.loss_plugins import load_loss
+from roigate.domain.errors import InputError
+from roigate.domain.settings.loss import LOSS_NAMES, LossOptions
+from roigate.evidence.losses import BUILT_IN, make_loss
+from roigate.plugins.losses import load_loss
 
 FRAUD = {"fraud": {"ok": 40}, "ok": {"fraud": 2.5}}
 

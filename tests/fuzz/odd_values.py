@@ -29,12 +29,12 @@ import typer.main
 
 import roigate
 from roigate.cli.gate import SKIP
-from roigate.cli.main import app, main
-from roigate.ledger.custody import put_in_charge
-from roigate.ledger.database import Ledger
-from roigate.service.demo.offline import stay_offline
-from roigate.wiring.config_file import table_in
-from roigate.wiring.settings import Config
+from roigate.cli.main import cli, main
+from roigate.config.load import table_in
+from roigate.config.schema import Config
+from roigate.demo.offline import stay_offline
+from roigate.ledger.admin.fencing import put_in_charge
+from roigate.ledger.database import SqlLedger
 
 CPU_SECONDS, WALL_SECONDS, MEMORY_BYTES = 20, 120, 2 * 2**30
 NUMBERS = ("0", "-1", "nan", "inf", "1e308", "1e-320", "999999999", "9" * 30)
@@ -83,7 +83,7 @@ def option_cases():
     """An option that commands share is tried on the first of them."""
     owners = {}
     for line in COMMANDS:
-        words, command = line.split(), typer.main.get_command(app)
+        words, command = line.split(), typer.main.get_command(cli)
         depth = 2 if words[0] == "policy" else 1
         for word in words[:depth]:
             command = command.commands[word]
@@ -123,8 +123,8 @@ def furnish(folder):
     result = _run(folder, [["ingest", "m", "--losses", "losses.csv"], ["tick"]])
     assert result == (0, ""), result
     # Each case runs on a copy, which would otherwise be dormant.
-    with Ledger("sqlite:///roigate.db", folder) as ledger, ledger.write() as books:
-        put_in_charge(books.connection)
+    with SqlLedger("sqlite:///roigate.db", folder) as ledger, ledger.write() as tx:
+        put_in_charge(tx.connection)
 
 
 def outcome_of(case, template):

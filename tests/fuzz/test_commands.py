@@ -10,9 +10,9 @@ from functools import partial
 import pytest
 
 from roigate.cli import main as entry
-from roigate.wiring.system import System
+from roigate.wiring.app import App
 from tests.conftest import ROOT
-from tests.workers.test_local import until
+from tests.launchers.test_local import until
 
 ROIGATE = [sys.executable, "-m", "roigate"]
 EVALUATE = "evaluate --data t.csv --target y --interval 9"
@@ -75,7 +75,7 @@ def test_ctrl_c_ends_it_quietly(tmp_path):
 
 def test_a_fault_of_our_own_is_a_message_too(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["roigate", "status"])
-    monkeypatch.setattr(System, "from_file", lambda _: {}["lost"])
+    monkeypatch.setattr(App, "from_file", lambda _: {}["lost"])
     with pytest.raises(SystemExit, match="1"):
         entry.main()
     assert "unexpected KeyError: 'lost'" in capsys.readouterr().err

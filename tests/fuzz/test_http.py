@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.evidence.server import Server, call, connect
+from tests.daemon.server import Server, call, connect
 
 CONFIG = """
 tick = "300ms"

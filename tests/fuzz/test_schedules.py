@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from roigate.core.calendar import Schedule
+from roigate.domain.calendar import Schedule
 
 PARIS_AUTUMN = ("Europe/Paris", datetime(2026, 10, 25, 1, tzinfo=UTC))
 CLOCK_CHANGES = [

@@ -13,7 +13,7 @@ import pytest
 from botocore import xform_name
 
 from tests.infra.template import BUCKET, INFRA, allows, resources, statements
-from tests.workers.fleet import config_text
+from tests.launchers.fleet import config_text
 
 pytest_plugins = ["tests.moto_server"]
 

@@ -6,13 +6,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from roigate.core.file_format import FileFormat
-from roigate.core.records import Label, Prediction
+from roigate.domain.records import Label, Prediction
+from roigate.domain.settings.file_format import FileFormat
 from roigate.ledger.migrations import known_formats
-from roigate.service import requests
-from roigate.service.gate import ask_gate
-from roigate.service.reconciliation import import_bills
-from tests.service.test_reconciliation import export, row
+from roigate.operations import requests
+from roigate.operations.gate import ask_gate
+from roigate.operations.import_bills import import_bills
+from tests.operations.test_import_bills import export, row
 from tests.site import DAY, START, Site, model_table
 
 RELEASED = Path(__file__).with_name("released")
@@ -38,16 +38,16 @@ def fill(site):
     site.deploy("v1", days_ago=1)
     site.deploy("f1", days_ago=30, model="fraud", cost_usd=55)
     for kind, records in first_day().items():
-        site.system.intake.put("demand", kind, records, site.now)
+        site.app.ingestor.put("demand", kind, records, site.now)
     for day in range(1, 10):
         site.workers.at_once = "succeeded" if day < 8 else None
         site.tick(DAY)
         serving = site.status().serving
         site.report({"v1": 90.0, serving: 70.0 + day}, serving, site.now)
-    assert ask_gate(site.system, "fraud", site.now).train
-    requests.pause(site.system, ["fraud"], site.now, None, "a sale")
+    assert ask_gate(site.app, "fraud", site.now).train
+    requests.pause(site.app, ["fraud"], site.now, None, "a sale")
     bill = [row(5.5, "i-1", {"roigate:job": site.jobs()[0].id}, day=4)]
-    import_bills(site.system, [export(site, bill)], FileFormat(), site.now)
+    import_bills(site.app, [export(site, bill)], FileFormat(), site.now)
 
 
 if __name__ == "__main__":

@@ -12,49 +12,50 @@ from alembic.migration import MigrationContext
 from sqlalchemy import event
 
 import roigate.ledger
-from roigate.core.errors import InputError, LedgerError
-from roigate.core.records import VersionRecord
-from roigate.ledger.database import Ledger, parse_url
-from roigate.ledger.leadership import Leadership
-from roigate.ledger.schema import metadata
-from roigate.service.retention import apply_retention
+from roigate.daemon.tasks.retention import apply_retention
+from roigate.domain.errors import InputError, LedgerError
+from roigate.domain.records import VersionRecord
+from roigate.ledger.admin.leader_lock import Leadership
+from roigate.ledger.database import SqlLedger, parse_url
+from roigate.ledger.schema.control import metadata
 from tests.site import DAY, model_table
 
 
 def test_the_migrations_make_the_tables_that_the_code_uses(state):
-    for module in pkgutil.iter_modules(roigate.ledger.__path__, "roigate.ledger."):
-        importlib.import_module(module.name)
-    with Ledger(state) as ledger, ledger.read() as books:
-        assert compare_metadata(MigrationContext.configure(books.connection), metadata) == []
+    for module in pkgutil.walk_packages(roigate.ledger.__path__, "roigate.ledger."):
+        if ".migrations." not in module.name:
+            importlib.import_module(module.name)
+    with SqlLedger(state) as ledger, ledger.read() as tx:
+        assert compare_metadata(MigrationContext.configure(tx.connection), metadata) == []
 
 
 def test_a_ledger_from_a_later_version_is_refused(state):
-    with Ledger(state) as ledger, ledger.write() as books:
-        books.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with SqlLedger(state) as ledger, ledger.write() as tx:
+        tx.connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(InputError, match="upgrade roigate"):
-        Ledger(state)
+        SqlLedger(state)
 
 
 def test_a_failed_transaction_leaves_nothing(state):
-    with Ledger(state) as ledger:
-        with pytest.raises(KeyError), ledger.write() as books:
-            books.facts.set("half", "done")
+    with SqlLedger(state) as ledger:
+        with pytest.raises(KeyError), ledger.write() as tx:
+            tx.metadata.set("half", "done")
             raise KeyError
-        with ledger.read() as books:
-            assert books.facts.get("half") is None
+        with ledger.read() as tx:
+            assert tx.metadata.get("half") is None
 
 
 def test_writers_take_turns_and_readers_do_not_wait(state):
-    with Ledger(state) as first, Ledger(state, lock_wait_seconds=0.1) as second, first.write() as held:
+    with SqlLedger(state) as first, SqlLedger(state, lock_wait_seconds=0.1) as second, first.write() as held:
         held.facts.set("name", "uncommitted")
-        with second.read() as books:
-            assert books.facts.get("name") is None
+        with second.read() as tx:
+            assert tx.metadata.get("name") is None
         with pytest.raises(LedgerError, match="lock"), second.write():
             pass
 
 
 def test_one_process_leads_until_it_lets_go(state):
-    with Ledger(state) as first, Ledger(state) as second:
+    with SqlLedger(state) as first, SqlLedger(state) as second:
         a, b = Leadership(first), Leadership(second)
         assert [a.claim(), b.claim(), a.claim()] == [True, False, True]
         a.release()
@@ -67,20 +68,20 @@ def test_the_database_itself_refuses_a_second_running_job(site, state):
     s = site(model_table(), state=state)
     s.deploy("old", days_ago=9)
     s.tick()
-    with pytest.raises(LedgerError, match=r"(?i)unique"), s.system.ledger.write() as books:
-        books.jobs.add(replace(s.jobs()[0], id="another"))
+    with pytest.raises(LedgerError, match=r"(?i)unique"), s.app.ledger.write() as tx:
+        tx.jobs.add(replace(s.jobs()[0], id="another"))
 
 
 @pytest.mark.parametrize("url", ["roigate.db", "mysql://host/db", "sqlite://", "sqlite:///missing/folder.db"])
 def test_a_bad_url_is_explained(url, tmp_path):
     with pytest.raises(InputError, match="state"):
-        Ledger(url, tmp_path)
+        SqlLedger(url, tmp_path)
 
 
 def test_an_error_never_shows_the_password(postgres_server):
     url = postgres_server.replace("roigate@", "roigate:s3cret@") + "/missing?password=s3cret"
     with pytest.raises(LedgerError, match="does not exist") as caught:
-        Ledger(url)
+        SqlLedger(url)
     assert "s3cret" not in str(caught.value)
 
 
@@ -90,12 +91,12 @@ def test_retention_drops_the_old_and_what_is_kept_still_replays(site, state):
     for _ in range(16):
         s.report({"v": 12.5}, "v", s.now)
         s.tick(10 * DAY)
-        apply_retention(s.system, s.now)
+        apply_retention(s.app, s.now)
     kept = s.decisions()
     assert len(kept) == len(s.jobs()) == 7
-    with s.system.ledger.read() as books:
+    with s.app.ledger.read() as tx:
         assert [
-            len(inputs.situation.snapshot.windows) for _, inputs in books.decisions.with_inputs("demand")
+            len(inputs.situation.snapshot.windows) for _, inputs in tx.decisions.with_inputs("demand")
         ] == [*range(10, 17)]
 
 
@@ -103,16 +104,16 @@ def test_a_new_ledger_waits_for_a_rival_that_is_creating_it(tmp_path):
     with closing(sqlite3.connect(tmp_path / "roigate.db", check_same_thread=False)) as rival:
         rival.execute("BEGIN IMMEDIATE")
         with pytest.raises(LedgerError, match="locked"):
-            Ledger("sqlite:///roigate.db", tmp_path, lock_wait_seconds=0.05)
+            SqlLedger("sqlite:///roigate.db", tmp_path, lock_wait_seconds=0.05)
         threading.Timer(0.3, rival.commit).start()
-        with Ledger("sqlite:///roigate.db", tmp_path) as ledger, ledger.read() as books:
-            assert books.connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+        with SqlLedger("sqlite:///roigate.db", tmp_path) as ledger, ledger.read() as tx:
+            assert tx.connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
 
 
 def test_a_sqlite_that_is_too_old_is_refused_at_the_start(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
     with pytest.raises(InputError, match=r"SQLite 3\.32 or later"):
-        Ledger("sqlite:///roigate.db", tmp_path)
+        SqlLedger("sqlite:///roigate.db", tmp_path)
 
 
 def test_an_at_sign_in_a_password_is_refused_and_not_taken_for_the_host():
@@ -123,19 +124,18 @@ def test_an_at_sign_in_a_password_is_refused_and_not_taken_for_the_host():
 
 def test_a_full_batch_of_deployments_takes_few_statements(site, state):
     s, statements = site(model_table(), state=state), []
-    event.listen(s.system.ledger.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    event.listen(s.app.ledger.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
     records = [VersionRecord(f"v{at % 3}", s.now - at * DAY, 2.5 + at) for at in range(10_000)]
-    s.system.intake.put("demand", "versions", records, s.now)
+    s.app.ingestor.put("demand", "versions", records, s.now)
     assert len(statements) < 50, "a statement for each record would hold up every other writer"
-    with s.system.ledger.read() as books:
-        oldest = books.versions.all("demand")[0]
+    with s.app.ledger.read() as tx:
+        oldest = tx.versions.all("demand")[0]
     assert (oldest.name, oldest.trained_at, oldest.cost_usd) == ("v0", s.now - 9_999 * DAY, 10_001.5)
 
 
 def test_a_commit_is_synced_through_the_cache_of_the_drive(tmp_path):
-    with Ledger("sqlite:///roigate.db", tmp_path) as ledger, ledger.write() as books:
+    with SqlLedger("sqlite:///roigate.db", tmp_path) as ledger, ledger.write() as tx:
         found = [
-            books.connection.exec_driver_sql(f"PRAGMA {name}").scalar()
-            for name in ("synchronous", "fullfsync")
+            tx.connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("synchronous", "fullfsync")
         ]
     assert found == [2, 1]

@@ -6,32 +6,32 @@ from contextlib import ExitStack
 
 import pytest
 
-from roigate.core.errors import InputError, LedgerError
-from roigate.core.records import Prediction
+from roigate.domain.errors import InputError, LedgerError
+from roigate.domain.records import Prediction
 from roigate.ledger import postgresql
-from roigate.ledger.database import Ledger
-from roigate.ledger.leadership import Leadership, _Session
-from roigate.ledger.stream import Stream
-from tests.evidence.ledgers import Model
+from roigate.ledger.admin.leader_lock import Leadership, _Session
+from roigate.ledger.database import SqlLedger
+from roigate.ledger.evidence.writer import EvidenceWriter
+from tests.launchers.test_local import until
 from tests.ledger.databases import new_database, run_sql
+from tests.ledger.evidence.ledgers import Model
 from tests.site import START
-from tests.workers.test_local import until
 
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'roigate'"
 
 
 def fact(ledger, name):
-    with ledger.read() as books:
-        return books.facts.get(name)
+    with ledger.read() as tx:
+        return tx.metadata.get(name)
 
 
 @pytest.mark.parametrize("in_a_pipeline", [False, True])
 def test_a_frozen_writer_loses_its_turn_and_its_changes(postgres_url, monkeypatch, in_a_pipeline):
-    with Ledger(postgres_url) as frozen, Ledger(postgres_url, lock_wait_seconds=0.3) as other:
+    with SqlLedger(postgres_url) as frozen, SqlLedger(postgres_url, lock_wait_seconds=0.3) as other:
         monkeypatch.setattr(postgresql, "FROZEN_SECONDS", 0.1)
-        with pytest.raises(LedgerError), frozen.write() as books:
-            books.facts.set("frozen", "half")
-            driver = books.connection.connection.driver_connection.pgconn
+        with pytest.raises(LedgerError), frozen.write() as tx:
+            tx.metadata.set("frozen", "half")
+            driver = tx.connection.connection.driver_connection.pgconn
             if in_a_pipeline:
                 driver.enter_pipeline_mode()
                 driver.send_query_params(b"SELECT 2", None)
@@ -44,11 +44,11 @@ def test_a_frozen_writer_loses_its_turn_and_its_changes(postgres_url, monkeypatc
 
 def test_a_writer_that_is_busy_on_the_server_keeps_its_turn(postgres_url, monkeypatch):
     monkeypatch.setattr(postgresql, "FROZEN_SECONDS", 0.01)
-    with Ledger(postgres_url) as slow, Ledger(postgres_url, lock_wait_seconds=0.1) as other:
+    with SqlLedger(postgres_url) as slow, SqlLedger(postgres_url, lock_wait_seconds=0.1) as other:
 
         def sleep():
-            with slow.write() as books:
-                books.connection.exec_driver_sql("SELECT pg_sleep(60)")
+            with slow.write() as tx:
+                tx.connection.exec_driver_sql("SELECT pg_sleep(60)")
 
         with ThreadPoolExecutor() as pool:
             pool.submit(sleep)
@@ -61,7 +61,7 @@ def test_a_writer_that_is_busy_on_the_server_keeps_its_turn(postgres_url, monkey
 def test_a_frozen_leader_is_replaced_and_knows_it(postgres_url, monkeypatch):
     monkeypatch.setattr(postgresql, "FROZEN_SECONDS", 0.2)
     monkeypatch.setattr(_Session, "_beat", lambda _: None)
-    with Ledger(postgres_url) as first, Ledger(postgres_url) as second:
+    with SqlLedger(postgres_url) as first, SqlLedger(postgres_url) as second:
         frozen, standby = Leadership(first), Leadership(second)
         assert frozen.claim()
         until(standby.claim)
@@ -73,7 +73,7 @@ def test_a_frozen_leader_is_replaced_and_knows_it(postgres_url, monkeypatch):
 def test_a_leader_between_ticks_shows_that_it_lives(postgres_url, monkeypatch):
     monkeypatch.setattr(postgresql, "FROZEN_SECONDS", 0.2)
     heard = f"SELECT state_change {OTHERS} AND pid IN ({postgresql.Lock.LEADER.holder})"
-    with Ledger(postgres_url) as ledger:
+    with SqlLedger(postgres_url) as ledger:
         leader = Leadership(ledger)
         assert leader.claim()
         first = run_sql(postgres_url, heard)
@@ -82,13 +82,13 @@ def test_a_leader_between_ticks_shows_that_it_lives(postgres_url, monkeypatch):
 
 
 def test_when_every_connection_is_cut_one_process_leads_again_and_writes_go_on(postgres_url):
-    with Ledger(postgres_url) as first, Ledger(postgres_url) as second:
+    with SqlLedger(postgres_url) as first, SqlLedger(postgres_url) as second:
         old, new = Leadership(first), Leadership(second)
         assert [old.claim(), new.claim()] == [True, False]
         run_sql(postgres_url, f"SELECT pg_terminate_backend(pid, 10000) {OTHERS}")
         assert [new.claim(), old.claim()] == [True, False]
-        with first.write() as books:
-            books.facts.set("after", "the restart")
+        with first.write() as tx:
+            tx.metadata.set("after", "the restart")
         new.release()
         assert old.claim()
         old.release()
@@ -99,24 +99,24 @@ def test_a_server_with_loose_or_strict_defaults_loses_no_update(postgres_server)
     url = new_database(postgres_server, **defaults)
 
     def count():
-        with Ledger(url) as ledger:
+        with SqlLedger(url) as ledger:
             start.wait()
             for _ in range(20):
-                with ledger.write() as books:
-                    books.facts.set("count", str(int(books.facts.get("count") or 0) + 3))
+                with ledger.write() as tx:
+                    tx.metadata.set("count", str(int(tx.metadata.get("count") or 0) + 3))
 
-    with Ledger(url) as ledger, ThreadPoolExecutor() as pool:
+    with SqlLedger(url) as ledger, ThreadPoolExecutor() as pool:
         start = threading.Barrier(2)
         for each in [pool.submit(count), pool.submit(count)]:
             each.result()
         assert fact(ledger, "count") == "120"
-        with ledger.write() as books:
-            assert books.connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
+        with ledger.write() as tx:
+            assert tx.connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 
 def test_a_read_only_server_can_be_read_but_crowns_no_leader(postgres_url):
-    Ledger(postgres_url).close()
-    with Ledger(f"{postgres_url}?options=-c default_transaction_read_only%3Don") as standby:
+    SqlLedger(postgres_url).close()
+    with SqlLedger(f"{postgres_url}?options=-c default_transaction_read_only%3Don") as standby:
         assert fact(standby, "controller_id")
         with pytest.raises(LedgerError, match="point `state` at the primary"):
             Leadership(standby).claim()
@@ -124,7 +124,7 @@ def test_a_read_only_server_can_be_read_but_crowns_no_leader(postgres_url):
 
 def test_a_pool_that_runs_out_is_a_passing_error_and_the_leader_keeps_its_lock(postgres_url, monkeypatch):
     monkeypatch.setattr(postgresql, "POOL_OVERFLOW", 0)
-    with Ledger(postgres_url, lock_wait_seconds=0.1) as ledger, Ledger(postgres_url) as other:
+    with SqlLedger(postgres_url, lock_wait_seconds=0.1) as ledger, SqlLedger(postgres_url) as other:
         leader = Leadership(ledger)
         assert leader.claim()
         with ExitStack() as readers:
@@ -141,19 +141,19 @@ def test_a_pool_that_runs_out_is_a_passing_error_and_the_leader_keeps_its_lock(p
 def test_names_sort_as_on_sqlite_whatever_the_locale(postgres_server):
     url = new_database(postgres_server, "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'")
     names = ["B", "_c", "a", "é"]
-    with Ledger(url) as ledger, ledger.write() as books:
-        books.models.add(names, START)
-        assert books.models.due(dict.fromkeys(names, "changed"), START) == names
+    with SqlLedger(url) as ledger, ledger.write() as tx:
+        tx.models.add(names, START)
+        assert tx.models.due(dict.fromkeys(names, "changed"), START) == names
 
 
 def test_a_database_that_cannot_hold_every_id_is_refused(postgres_server):
     with pytest.raises(InputError, match="LATIN1"):
-        Ledger(new_database(postgres_server, "TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"))
+        SqlLedger(new_database(postgres_server, "TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"))
 
 
 def test_each_schema_is_a_ledger_with_a_leader_of_its_own(postgres_url):
     run_sql(postgres_url, "CREATE SCHEMA staging")
-    with Ledger(postgres_url) as one, Ledger(f"{postgres_url}?options=-csearch_path%3Dstaging") as two:
+    with SqlLedger(postgres_url) as one, SqlLedger(f"{postgres_url}?options=-csearch_path%3Dstaging") as two:
         assert fact(one, "controller_id") != fact(two, "controller_id")
         leaders = [Leadership(one), Leadership(two)]
         assert [each.claim() for each in leaders] == [True, True]
@@ -164,7 +164,7 @@ def test_each_schema_is_a_ledger_with_a_leader_of_its_own(postgres_url):
 def test_a_schema_that_pgoptions_names_is_the_one_used(postgres_url, monkeypatch):
     run_sql(postgres_url, "CREATE SCHEMA staging")
     monkeypatch.setenv("PGOPTIONS", "-c search_path=staging")
-    Ledger(postgres_url).close()
+    SqlLedger(postgres_url).close()
     assert run_sql(postgres_url, "SELECT schemaname FROM pg_tables WHERE tablename = 'jobs'") == [
         ("staging",)
     ]
@@ -172,22 +172,22 @@ def test_a_schema_that_pgoptions_names_is_the_one_used(postgres_url, monkeypatch
 
 @pytest.mark.parametrize("earlier_rows", [20, 2_000])
 def test_a_batch_reads_only_its_own_rows_however_stale_the_statistics(postgres_url, earlier_rows):
-    def rows_read(books):
+    def rows_read(tx):
         counts = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname ~ '^examples'"
-        return books.connection.exec_driver_sql(counts).scalar()
+        return tx.connection.exec_driver_sql(counts).scalar()
 
     def predictions(numbers):
         return [Prediction(str(number), START, "v1", 7.5) for number in numbers]
 
-    with Ledger(postgres_url) as ledger:
+    with SqlLedger(postgres_url) as ledger:
         run_sql(postgres_url, "ALTER TABLE examples SET (autovacuum_enabled = false)")
         Model(ledger).put("predictions", *predictions(range(earlier_rows)))
         run_sql(postgres_url, "ANALYZE")
         new = Model(ledger)
-        with ledger.write() as books:
-            stream = Stream(books, new.name, new.intake.rules[new.name], START)
+        with ledger.write() as tx:
+            stream = EvidenceWriter(tx, new.name, new.ingestor.rules[new.name], START)
             for numbers in [*([at] for at in range(15)), range(15, 3_000)]:
                 stream.apply("predictions", predictions(numbers))
-            before = rows_read(books)
+            before = rows_read(tx)
             stream.apply("predictions", predictions([7, 3_007]))
-            assert 0 < rows_read(books) - before < 50
+            assert 0 < rows_read(tx) - before < 50

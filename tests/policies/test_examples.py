@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from roigate.core.errors import InputError
-from roigate.wiring.plugins import load_policy
+from roigate.domain.errors import InputError
+from roigate.plugins.policies import load_policy
 from roigate_policies.conformance import check_policy
 from roigate_policies.registry import BUILT_INS, built_in_kind
 from roigate_policies.rehearsal import Script, rehearse

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from roigate.simulation.replay import Scenario, replay
+from roigate.simulation.policies.replay import Scenario, replay
 from roigate_policies.default import Default
 from roigate_policies.registry import built_in
 

@@ -18,7 +18,7 @@ from roigate_pricing import (
     Work,
     place,
 )
-from roigate_pricing.aws import MOST_PAGES, AwsFeed
+from roigate_pricing.aws import MAX_PAGES, AwsFeed
 from roigate_pricing.cache import CachedPrices
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
@@ -216,7 +216,7 @@ def test_spot_decoys(aws):
 
 
 def test_a_listing_without_end_is_given_up(aws):
-    for page in range(MOST_PAGES + 1):
+    for page in range(MAX_PAGES + 1):
         aws.spot([record(0.04)], NextToken=str(page))
     with pytest.raises(FeedError, match="pages"):
         aws.feed.spot(NOW)

@@ -23,7 +23,7 @@ from roigate_pricing import (
 )
 from roigate_pricing.experience import Risk
 from roigate_pricing.forecast import expected_run
-from roigate_pricing.rates import Belief, Tally
+from roigate_pricing.rates import Belief, EventCount
 from tests.pricing.replay import Case, Product, Recording, hindsight_usd, run_job
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
@@ -180,7 +180,9 @@ def test_the_expected_run_matches_sampled_bills(checkpoint):
             bill(seconds=min(life, 5.1) * 3600, market="spot", usd_per_hour=2, interrupted=lost).total_usd
         )
         left.append(1 - saved / 5 if lost else 0)
-    risk = Risk(Belief(((1, Tally(6, 10)),)), Belief(((0.75, Tally(3, 12)), (0.25, Tally(3, 4)))))
+    risk = Risk(
+        Belief(((1, EventCount(6, 10)),)), Belief(((0.75, EventCount(3, 12)), (0.25, EventCount(3, 4))))
+    )
     run = expected_run(risk, work_hours=5, boot_hours=0.1, checkpoint_hours=checkpoint)
     assert 2 * run.charged_hours == approx(fmean(charged), rel=0.02)
     assert sum(setback.share for setback in run.setbacks) == approx(fmean(left), rel=0.02)

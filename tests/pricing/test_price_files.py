@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 from roigate.wiring.prices import price_source
 from roigate_pricing import Hardware, NoPriceError, Pool
 

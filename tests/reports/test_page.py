@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 from roigate.reports.blocks import Cell, Code, Fact, Facts, Plots, Section, Table, Text
-from roigate.reports.loss_plot import MOST_POINTS, loss_plot, loss_plots
+from roigate.reports.loss_plot import MAX_POINTS, loss_plot, loss_plots
 from roigate.reports.page import render_page, write_page
 from roigate.reports.plots import Axis, Guide, Series, plot
 from roigate_policies import Version, Window
@@ -85,5 +85,5 @@ def test_a_long_history_is_averaged_by_rows_and_its_end_is_shown_in_full():
     versions = [Version(str(number), number * 50, number * 50) for number in range(200)]
     lately, whole = loss_plots(windows, versions, timedelta(hours=1))
     serving = next(trace for trace in whole.figure["data"] if trace["name"] == "Serving")
-    assert serving["y"] == [3.0] * MOST_POINTS
+    assert serving["y"] == [3.0] * MAX_POINTS
     assert lately.figure["data"][-1]["y"] == [2.0, 6.0] * 25

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from roigate.learners.ridge import Ridge
+from roigate.simulation.data.stream import Stream
+from roigate.simulation.data.target import read_target
 from roigate.simulation.generators import Phase, generate
-from roigate.simulation.strategies import STRATEGIES, Trainer
-from roigate.simulation.stream import Stream
-from roigate.simulation.target import read_target
+from roigate.simulation.learners.ridge import Ridge
+from roigate.simulation.strategies.strategies import STRATEGIES, Trainer
 
 
 def drifting(rows=600, drift="incremental", size=2.0, **options):

@@ -5,10 +5,10 @@ from roigate.cli.output import ConfigOption, JsonOption, print_json, say
 
 def test_alert(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Send a test message to each alert channel."""
-    from roigate.core.errors import InputError, RoigateError, TemporaryError
-    from roigate.service.alerts.channels import channels
-    from roigate.service.alerts.notices import Notice
-    from roigate.wiring.config_file import load_config
+    from roigate.config.load import load_config
+    from roigate.domain.errors import InputError, RoigateError, TemporaryError
+    from roigate.operations.alerts.channels import channels
+    from roigate.operations.alerts.notices import Notice
 
     settings = load_config(config).alerts
     if not (configured := channels(settings)):

@@ -8,7 +8,7 @@ from roigate.cli.data_options import option
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from roigate.reports.audit.results import Audit, ModelAudit, Returns
+    from roigate.audit.results import Audit, ModelAudit, Returns
 
 DETAILED_MODELS = 3
 LISTED_EPISODES = 8
@@ -42,26 +42,26 @@ def audit(
 ) -> None:
     """Report what retraining cost and returned, and whether to do it more or less often. Read-only."""
     from roigate.cli.progress import stages
-    from roigate.reports.audit import files
-    from roigate.service.audit import audit_fleet
-    from roigate.wiring.read_only import ReadOnlySystem
-    from roigate.wiring.system import utc_now
+    from roigate.operations.audit import audit_fleet
+    from roigate.reports.audit import export
+    from roigate.wiring.app import utc_now
+    from roigate.wiring.read_only import ReadOnlyApp
 
     failing = _kinds(fail_on or []) | {"mismatch"}
-    with ReadOnlySystem.from_file(config) as system, stages() as stage:
-        names = list(system.config.models) if model is None else [model]
-        found = audit_fleet(system, names, utc_now(), verify=verify, step=stage("Auditing", len(names)))
+    with ReadOnlyApp.from_file(config) as app, stages() as stage:
+        names = list(app.config.models) if model is None else [model]
+        found = audit_fleet(app, names, utc_now(), verify=verify, step=stage("Auditing", len(names)))
     if json:
         print_json(found)
     else:
         _print(found)
-    region, written = system.config.aws.region, []
+    region, written = app.config.aws.region, []
     if output is not None:
-        written += files.write_all(found, output, found.time, region)
+        written += export.write_all(found, output, found.time, region)
     if html is not None:
-        written.append(files.write(found, "html", html, region))
+        written.append(export.write(found, "html", html, region))
     if csv is not None:
-        written.append(files.write(found, "csv", csv, region))
+        written.append(export.write(found, "csv", csv, region))
     for place in written:
         say(f"Wrote {place}", error=True)
 
@@ -73,8 +73,8 @@ def audit(
 
 
 def _kinds(given: list[str]) -> set[str]:
-    from roigate.core.errors import InputError
-    from roigate.reports.audit.results import FindingKind
+    from roigate.audit.results import FindingKind
+    from roigate.domain.errors import InputError
 
     known = get_args(FindingKind)
     kinds = {kind.strip().lower() for text in given for kind in text.split(",")}
@@ -114,13 +114,14 @@ def _print(found: "Audit") -> None:
 def _print_model(model: "ModelAudit") -> None:
     from textwrap import fill
 
-    from roigate.reports.audit import tables, words
+    from roigate.audit import summary
+    from roigate.reports.audit import tables
 
     def paragraph(text: str, first: str = "  ") -> None:
         say(fill(text, 100, initial_indent=first, subsequent_indent=" " * len(first), break_on_hyphens=False))
 
     say(f"\n{model.model}: {model.verdict}")
-    paragraph(f"{model.summary} {words.loss_values(model)}")
+    paragraph(f"{model.summary} {summary.loss_values(model)}")
     say()
     for name, text in tables.details(model):
         paragraph(text, f"  {name:<17}")

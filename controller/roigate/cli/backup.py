@@ -8,7 +8,7 @@ import typer
 from roigate.cli.output import ConfigOption, JsonOption, print_json, say
 
 if TYPE_CHECKING:
-    from roigate.ledger.backup import Copied, Place
+    from roigate.ledger.admin.backup import Copied, Place
 
 _PAUSED = (
     "Every model is paused, since a backup knows nothing of what was spent after it. "
@@ -27,7 +27,7 @@ def backup(
 ) -> None:
     """Copy the ledger, even while it is in use, to a file or to PostgreSQL, and check the copy."""
     from roigate.cli.progress import stages
-    from roigate.ledger import backup as backups
+    from roigate.ledger.admin import backup as backups
 
     with stages() as stage:
         copied = (backups.move if move else backups.back_up)(_state(config), backups.locate(target), stage)
@@ -49,7 +49,7 @@ def restore(
 ) -> None:
     """Put a backup or other copy in charge, at `state`. Its original must never run again."""
     from roigate.cli.progress import stages
-    from roigate.ledger import backup as backups
+    from roigate.ledger.admin import backup as backups
     from roigate.ledger.database import shown
 
     state = _state(config)
@@ -71,8 +71,8 @@ def restore(
 
 
 def _state(path: Path | None) -> "Place":
+    from roigate.config.load import load_config
     from roigate.ledger.database import parse_url
-    from roigate.wiring.config_file import load_config
 
     config = load_config(path)
     return parse_url(config.state.get_secret_value(), config.folder)

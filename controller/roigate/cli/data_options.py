@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from roigate.cli.file_options import FileOptions
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from roigate.learners.base import Learner
-    from roigate.simulation.strategies import Trainer
-    from roigate.simulation.stream import Stream
+    from roigate.simulation.data.stream import Stream
+    from roigate.simulation.learners.base import Learner
+    from roigate.simulation.strategies.strategies import Trainer
 
-LARGEST_USD = 1e15
+MAX_USD = 1e15
 MAX_COUNT = 10**9
 DEFAULT_ROW_SECONDS = 1.0
 PRICE_REGION = "us-east-1"
@@ -42,8 +42,8 @@ def count(name: str, metavar: str, text: str, least: int = 1) -> Any:
 
 def dollars(name: str, text: str, *, free: bool = True) -> Any:
     def check(given: float | list[float] | None) -> float | list[float] | None:
-        if any(not 0 <= value <= LARGEST_USD or not (free or value) for value in _each(given)):
-            raise typer.BadParameter(f"it must be {'0 or more' if free else 'above 0'}, to {LARGEST_USD:g}")
+        if any(not 0 <= value <= MAX_USD or not (free or value) for value in _each(given)):
+            raise typer.BadParameter(f"it must be {'0 or more' if free else 'above 0'}, to {MAX_USD:g}")
         return given
 
     return option(name, "USD", text, callback=check)
@@ -107,10 +107,10 @@ class DataOptions:
     file: FileOptions
 
     def load(self, path: Path, target: str) -> Data:
-        from roigate.core.durations import parse_duration
-        from roigate.evidence.files import read_columns
-        from roigate.learners.catalog import make_learner
-        from roigate.simulation.stream import read_stream
+        from roigate.domain.durations import parse_duration
+        from roigate.simulation.data.stream import read_stream
+        from roigate.simulation.learners.catalog import make_learner
+        from roigate.tables import read_columns
 
         try:
             gap = None if self.row_time is None else parse_duration(self.row_time)
@@ -136,7 +136,7 @@ class DataOptions:
         )
 
     def trainer(self, data: Data, strategy: str, delay_rows: int) -> "Trainer":
-        from roigate.simulation.plan import plan_trainer
+        from roigate.simulation.policies.plan import plan_trainer
 
         return plan_trainer(
             data.stream,

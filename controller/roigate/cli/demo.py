@@ -9,7 +9,7 @@ import typer
 from roigate.cli.output import JsonOption, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from roigate.service.demo.scenario import Demo
+    from roigate.demo.scenario import Demo
 
 
 def demo(
@@ -25,9 +25,9 @@ def demo(
     from pathlib import Path
 
     from roigate.cli.audit import print_returns
-    from roigate.service.demo.offline import stay_offline
-    from roigate.service.demo.scenario import MODEL, Demo
-    from roigate.service.status import fleet_status
+    from roigate.demo.offline import stay_offline
+    from roigate.demo.scenario import MODEL, Demo
+    from roigate.operations.status import fleet_status
     from roigate_policies.money import dollars
 
     stay_offline()
@@ -44,9 +44,9 @@ def demo(
             if watched:
                 webbrowser.open(run.daemon.url)
             phases = _play(run, tell)
-            returns = fleet_status(run.loop.system, run.loop.clock(), MODEL).models[0].returns
-            with run.loop.system.ledger.read() as books:
-                jobs = books.jobs.all(MODEL)
+            returns = fleet_status(run.loop.app, run.loop.clock(), MODEL).models[0].returns
+            with run.loop.app.ledger.read() as tx:
+                jobs = tx.jobs.all(MODEL)
             spent = {
                 kind: sum(job.cost_usd for job in jobs if job.kind == kind) for kind in ("train", "score")
             }
@@ -76,7 +76,7 @@ def demo(
 
 def _play(run: "Demo", tell: Callable[[str], None]) -> list[dict[str, Any]]:
     """Narrate each retrain as it happens, and count them by phase."""
-    from roigate.service.demo.scenario import MODEL
+    from roigate.demo.scenario import MODEL
 
     phases: list[dict[str, Any]] = []
     for day in run.play():
@@ -84,8 +84,8 @@ def _play(run: "Demo", tell: Callable[[str], None]) -> list[dict[str, Any]]:
             phases.append({"phase": day.phase, "days": 0, "retrains": 0})
             tell(f"\n{day.start:%Y-%m-%d}  The stream is {day.phase}.")
         phases[-1]["days"] += 1
-        with run.loop.system.ledger.read() as books:
-            entries = books.decisions.latest(MODEL, 4)
+        with run.loop.app.ledger.read() as tx:
+            entries = tx.decisions.latest(MODEL, 4)
         for entry in entries:
             if entry.job_id and entry.time.date() == run.loop.clock().date():
                 phases[-1]["retrains"] += 1

@@ -38,10 +38,10 @@ def evaluate(
     """Show how one learner and strategy do over time: loss, accuracy, kappa, MAE and RAM-hours."""
     from dataclasses import asdict
 
-    from roigate.simulation import evaluation
-    from roigate.simulation.schedules import Trigger
-    from roigate.simulation.spending import Tariff
-    from roigate.simulation.sweep_report import with_sliding_buffer
+    from roigate.simulation.strategies import evaluation
+    from roigate.simulation.strategies.costs import Tariff
+    from roigate.simulation.strategies.schedules import Trigger
+    from roigate.simulation.strategies.sweep_report import with_sliding_buffer
     from roigate_policies.costs import Rates
 
     loaded = options.load(data, target)
@@ -82,7 +82,7 @@ def evaluate(
 
 
 def _print_curve(report: dict[str, Any]) -> None:
-    from roigate.reports.offline.words import data_lines, metering_lines
+    from roigate.reports.simulation.text import data_lines, metering_lines
     from roigate_policies.money import usd
 
     say("\n".join(data_lines(report["data"]) + metering_lines(report)))

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, ModelArgument, print_json, say
-from roigate.core.wording import when
+from roigate.domain.formatting import when
 
 if TYPE_CHECKING:
-    from roigate.core.decisions import DecisionEntry, Inputs
+    from roigate.domain.decisions import DecisionEntry, DecisionInputs
 
 
 def explain(
@@ -18,14 +18,14 @@ def explain(
     as_json: JsonOption = False,
 ) -> None:
     """Show why the latest decision was made, what it rested on, and those before it. Times are UTC."""
-    from roigate.wiring.config_file import model_settings
-    from roigate.wiring.system import System
+    from roigate.config.load import model_settings
+    from roigate.wiring.app import App
 
-    with System.from_file(config) as system:
-        model_settings(system.config, model)
-        with system.ledger.read() as books:
-            entries = books.decisions.latest(model, last)
-            inputs = books.decisions.inputs(entries[0].id) if entries else None
+    with App.from_file(config) as app:
+        model_settings(app.config, model)
+        with app.ledger.read() as tx:
+            entries = tx.decisions.latest(model, last)
+            inputs = tx.decisions.inputs(entries[0].id) if entries else None
     if as_json:
         print_json({"model": model, "decisions": entries, "inputs": inputs})
     elif inputs is None:
@@ -54,7 +54,7 @@ def verdict(entry: "DecisionEntry") -> str:
     return words + (f", serve {decision.serve}" if decision.serve else "")
 
 
-def _grounds(entry: "DecisionEntry", inputs: "Inputs") -> dict[str, str]:
+def _grounds(entry: "DecisionEntry", inputs: "DecisionInputs") -> dict[str, str]:
     from roigate_policies.money import dollars, usd
 
     snapshot, funds, proposal = inputs.situation.snapshot, inputs.funds, entry.advice.proposal

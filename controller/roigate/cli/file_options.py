@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from roigate.core.file_format import FileFormat
+    from roigate.domain.settings.file_format import FileFormat
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -30,7 +30,7 @@ class FileOptions:
         """These options, over the settings of the config."""
         from pydantic import ValidationError
 
-        from roigate.core.file_format import FileFormat
+        from roigate.domain.settings.file_format import FileFormat
 
         given = {name: value for name, value in vars(self).items() if value not in (None, [])}
         try:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, ModelArgument, print_json, say
-from roigate.core.wording import when
+from roigate.domain.formatting import when
 
 SKIP = 99
 """What Airflow's BashOperator takes as a skip."""
@@ -28,9 +28,9 @@ def gate(
     gc.disable()
     from datetime import UTC, datetime, timedelta
 
-    from roigate.core.errors import InputError
-    from roigate.service.gate import ask_gate, raise_alerts
-    from roigate.wiring.system import System, utc_now
+    from roigate.domain.errors import InputError
+    from roigate.operations.gate import ask_gate, raise_alerts
+    from roigate.wiring.app import App, utc_now
     from roigate_policies.money import usd
 
     now = utc_now()
@@ -44,9 +44,9 @@ def gate(
             raise InputError(
                 f"--slot: {slot} is in the future or over ten years ago; name this run's own time"
             )
-    with System.from_file(config) as system:
-        answer = ask_gate(system, model, now, scheduled)
-        for alert in raise_alerts(system, model, now):
+    with App.from_file(config) as app:
+        answer = ask_gate(app, model, now, scheduled)
+        for alert in raise_alerts(app, model, now):
             say(f"alert: {model}: {alert.message}", error=True)
     if json:
         print_json(answer)

@@ -8,14 +8,14 @@ import typer
 from roigate.cli.file_options import FileOptions
 from roigate.cli.option_groups import with_option_groups
 from roigate.cli.output import ConfigOption, JsonOption, print_json, say
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from roigate.core.record_settings import ColumnNames
-    from roigate.core.records import Kind
-    from roigate.ledger.intake import Batch
+    from roigate.domain.records import Kind
+    from roigate.domain.settings.records import ColumnNames
+    from roigate.ledger.evidence.ingest import Batch
 
 
 def _files(fields: str) -> Any:
@@ -45,21 +45,21 @@ def ingest(
     from dataclasses import asdict
 
     from roigate.cli.progress import stages
-    from roigate.core.join import Receipt
-    from roigate.evidence.files.records import RecordFile
-    from roigate.ledger.evidence import is_thin
-    from roigate.wiring.config_file import model_settings
-    from roigate.wiring.system import System, utc_now
+    from roigate.config.load import model_settings
+    from roigate.evidence.join import Receipt
+    from roigate.ledger.evidence.reader import is_thin
+    from roigate.sources.files.record_file import RecordFile
+    from roigate.wiring.app import App, utc_now
 
     paths: dict[Kind, list[Path] | None]
     paths = {"versions": versions, "predictions": predictions, "labels": labels, "losses": losses}
     if not any(paths.values()):
         raise InputError("name at least one file, with --predictions, --labels, --losses or --versions")
-    with System.from_file(config) as system, stages() as stage:
-        own = model_settings(system.config, model).records
+    with App.from_file(config) as app, stages() as stage:
+        own = model_settings(app.config, model).records
         names = _renamed(own.columns, column or [], [kind for kind in paths if paths[kind]])
         settings = own.model_copy(update={"format": file_options.format(own.format), "columns": names})
-        loss = system.intake.rules[model].loss
+        loss = app.ingestor.rules[model].loss
         files = [
             RecordFile(path, kind, settings, loss, skip_bad_rows)
             for kind in paths
@@ -72,12 +72,12 @@ def ingest(
                 yield from file.batches()
                 step()
 
-        receipts = system.intake.load(model, batches(), utc_now(), lambda steps: stage("Storing", steps))
-        system.intake.restate(model, utc_now())
-        with system.ledger.read() as books:
-            totals = books.evidence.totals([model]).get(model, [])
-            unmatched = books.evidence.unmatched_labels(model)
-            windows = books.evidence.windows(model, last=2**62)
+        receipts = app.ingestor.load(model, batches(), utc_now(), lambda steps: stage("Storing", steps))
+        app.ingestor.recompute(model, utc_now())
+        with app.ledger.read() as tx:
+            totals = tx.evidence.totals([model]).get(model, [])
+            unmatched = tx.evidence.unmatched_labels(model)
+            windows = tx.evidence.windows(model, last=2**62)
     report = {
         "model": model,
         "records": {kind: asdict(receipts.get(kind, Receipt())) for kind in paths if paths[kind]},
@@ -99,7 +99,7 @@ def _renamed(names: "ColumnNames", options: list[str], kinds: "list[Kind]") -> "
     """A bare field goes to every kind that must have it or, if none must, to every kind that may."""
     from msgspec.structs import fields
 
-    from roigate.core.records import RECORD_TYPES
+    from roigate.domain.records import RECORD_TYPES
 
     merged = names.model_dump()
     known = {(kind, each.name): each.required for kind in kinds for each in fields(RECORD_TYPES[kind])}

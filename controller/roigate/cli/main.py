@@ -31,11 +31,11 @@ from roigate.cli import (
     sweep,
 )
 from roigate.cli.output import ConfigOption, JsonOption, print_json_error, say
-from roigate.core.errors import InputError, RoigateError
+from roigate.domain.errors import InputError, RoigateError
 
 COLLECT_AFTER_OBJECTS = 50_000
 
-app = typer.Typer(
+cli = typer.Typer(
     help="Decide when retraining a deployed model is worth its money, and do it at the lowest price.",
     no_args_is_help=True,
     add_completion=False,
@@ -69,8 +69,8 @@ _COMMANDS: dict[Callable[..., None], str] = {
     paper.paper: "Repeat the experiment of the paper behind ROI_T.",
 }
 for _command, _summary in _COMMANDS.items():
-    app.command(short_help=_summary)(_command)
-app.add_typer(policy.app, name="policy")
+    cli.command(short_help=_summary)(_command)
+cli.add_typer(policy.app, name="policy")
 
 
 def _show_version(wanted: bool) -> None:
@@ -81,7 +81,7 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@cli.callback()
 def _before_the_command(
     context: typer.Context,
     config: ConfigOption = None,
@@ -111,7 +111,7 @@ def main() -> None:
                 raise InputError(
                     f"the argument {os.fsencode(word)[:100]!r} is not UTF-8 text: retype or rename it"
                 )
-        app(prog_name="roigate")
+        cli(prog_name="roigate")
     except SystemExit as leaving:
         # Typer has shown a wrong option on standard error, and exits while handling it.
         if leaving.code and (usage := getattr(leaving.__context__, "format_message", None)):

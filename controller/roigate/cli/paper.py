@@ -8,7 +8,7 @@ from roigate.cli.data_options import DataOptions, option
 from roigate.cli.file_options import FileOptions
 from roigate.cli.option_groups import with_option_groups
 from roigate.cli.output import JsonOption, print_json, say
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 
 @with_option_groups
@@ -33,9 +33,9 @@ def paper(
     """Repeat the experiment of "Towards cost-sensitive adaptation" (2015), and test its claims."""
     from dataclasses import asdict
 
-    from roigate.reports.offline.paper_page import write_paper_page
-    from roigate.simulation.paper import ROWS, paper_trainers, run_experiment
-    from roigate.simulation.paper_claims import PAPER_DIPS, judge
+    from roigate.reports.simulation.paper_page import write_paper_page
+    from roigate.simulation.strategies.paper import ROWS, paper_trainers, run_experiment
+    from roigate.simulation.strategies.paper_claims import PAPER_DIPS, judge
 
     if forgetting is not None and not 0 < forgetting <= 1:
         raise InputError("--forgetting must be above 0 and at most 1, such as 0.99")

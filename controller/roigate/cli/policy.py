@@ -12,8 +12,8 @@ app = typer.Typer(help="List, write and check retraining policies.", no_args_is_
 @app.command("list")
 def list_policies(as_json: JsonOption = False) -> None:
     """Show the built-in and installed policies with their parameters."""
-    from roigate.core.errors import InputError
-    from roigate.wiring.plugins import policy_names
+    from roigate.domain.errors import InputError
+    from roigate.plugins.policies import policy_names
 
     listed, faults = [], []
     for name in policy_names():
@@ -47,8 +47,8 @@ def new(
     from pathlib import Path
     from string import Template
 
-    from roigate.core.errors import InputError
-    from roigate.wiring.plugins import policy_names
+    from roigate.domain.errors import InputError
+    from roigate.plugins.policies import policy_names
 
     name = name.removesuffix(".py")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name):
@@ -84,8 +84,8 @@ def check(
     from contextlib import ExitStack
     from pathlib import Path
 
-    from roigate.core.errors import RoigateError
-    from roigate.wiring.sandbox import Sandbox
+    from roigate.domain.errors import RoigateError
+    from roigate.plugins.sandbox import Sandbox
     from roigate_policies.conformance import findings
     from roigate_policies.rehearsal import Propose
 
@@ -113,7 +113,7 @@ def check(
 def _listing(name: str) -> dict[str, Any]:
     from pathlib import Path
 
-    from roigate.wiring.plugins import fingerprint, policy_kind, read_spec
+    from roigate.plugins.policies import fingerprint, policy_kind, read_spec
     from roigate_policies.registry import BUILT_INS
 
     kind = policy_kind(read_spec(name), Path())

@@ -61,7 +61,7 @@ def price(
     """Show the cost of a job, or with --memory-gib its cheapest placements."""
     from datetime import UTC, datetime
 
-    from roigate.core.errors import InputError
+    from roigate.domain.errors import InputError
     from roigate.wiring.prices import pricing_errors
     from roigate_pricing import ON_DEMAND, SPOT, Attachments, Needs, charged_tiers
     from roigate_pricing.estimate import cheapest_placements, named_type
@@ -125,8 +125,8 @@ def price(
 
 
 def _hours(option: str, text: str) -> float:
-    from roigate.core.durations import parse_duration
-    from roigate.core.errors import InputError
+    from roigate.domain.durations import parse_duration
+    from roigate.domain.errors import InputError
 
     try:
         hours = parse_duration(text).total_seconds() / 3600
@@ -170,8 +170,8 @@ def _source(prices: str | None, region: str | None, path: Path | None, options: 
             file_format=options.format() if is_file else None,
         )
 
-    from roigate.wiring.config_file import load_config
-    from roigate.wiring.system import System
+    from roigate.config.load import load_config
+    from roigate.wiring.app import App
 
     config = load_config(path)
     changes = {
@@ -179,7 +179,7 @@ def _source(prices: str | None, region: str | None, path: Path | None, options: 
         "region": region or config.aws.region,
         "prices_format": options.format(config.aws.prices_format),
     }
-    return System(config.model_copy(update={"aws": config.aws.model_copy(update=changes)})).prices
+    return App(config.model_copy(update={"aws": config.aws.model_copy(update=changes)})).prices
 
 
 def _show_one(estimates: "list[Estimate]", duration: str) -> None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 def stages() -> Iterator[Callable[[str, int], Callable[[], object]]]:
     """Yields a function that starts a stage of so many steps, and returns what to call after each."""
     if not sys.stderr.isatty():
-        from roigate.simulation.cores import quietly
+        from roigate.simulation.parallel import quietly
 
         yield quietly
         return

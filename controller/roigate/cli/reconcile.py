@@ -10,7 +10,7 @@ from roigate.cli.option_groups import with_option_groups
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from roigate.service.reconciliation import Reconciliation
+    from roigate.operations.import_bills import Reconciliation
 
 LISTED = 20
 
@@ -31,13 +31,11 @@ def reconcile(
     file_options: FileOptions,
 ) -> None:
     """Match a FOCUS cost export to jobs, and correct their costs and later quotes."""
-    from roigate.service.reconciliation import import_bills, imported_bills
-    from roigate.wiring.system import System, utc_now
+    from roigate.operations.import_bills import import_bills, imported_bills
+    from roigate.wiring.app import App, utc_now
 
-    with System.from_file(config) as system:
-        found = (
-            import_bills(system, files, file_options.format(), utc_now()) if files else imported_bills(system)
-        )
+    with App.from_file(config) as app:
+        found = import_bills(app, files, file_options.format(), utc_now()) if files else imported_bills(app)
     if json:
         print_json(found)
     elif found.periods:

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, ModelArgument, print_json, say
-from roigate.core.errors import InputError
-from roigate.core.wording import when
+from roigate.domain.errors import InputError
+from roigate.domain.formatting import when
 
 Models = Annotated[
     list[str] | None, typer.Argument(metavar="[MODEL]...", help="Every model if none is named.")
@@ -15,18 +15,18 @@ Models = Annotated[
 
 def retrain(model: ModelArgument, config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Ask for a retrain. The next tick launches it, if the guards allow within a day."""
-    from roigate.service.requests import is_dry_run, request_retrain
-    from roigate.wiring.system import System, utc_now
+    from roigate.operations.requests import is_dry_run, request_retrain
+    from roigate.wiring.app import App, utc_now
 
-    with System.from_file(config) as system:
-        requested, dry_run = request_retrain(system, model, utc_now()), is_dry_run(system, utc_now())
+    with App.from_file(config) as app:
+        requested, dry_run = request_retrain(app, model, utc_now()), is_dry_run(app, utc_now())
     if as_json:
         print_json({"model": model, "requested": requested})
     elif not requested:
         say(f"{model} is being trained already, so no other retrain was asked for.")
     elif dry_run:
         say(f"A retrain of {model} is requested. This is a dry run, so it will be recorded and not launched.")
-    elif system.config.models[model].train.launcher == "external":
+    elif app.config.models[model].train.launcher == "external":
         say(f"A retrain of {model} is requested. The gate will let its pipeline run, if the guards allow.")
     else:
         say(f"A retrain of {model} is requested. The next tick launches it, if the guards allow.")
@@ -42,21 +42,21 @@ def pause(
     as_json: JsonOption = False,
 ) -> None:
     """Launch and promote nothing until resumed. Running jobs finish, and max_age still raises its alert."""
-    from roigate.core.durations import parse_duration
-    from roigate.service import requests
-    from roigate.wiring.system import System, utc_now
+    from roigate.domain.durations import parse_duration
+    from roigate.operations import requests
+    from roigate.wiring.app import App, utc_now
 
     length = None if span is None else parse_duration(span)
     try:
-        system = System.from_file(config)
+        app = App.from_file(config)
     except InputError as error:
         if (running := requests.behind_bad_config(config, utc_now())) is None:
             raise
         say(f"warning: {error}\nThe daemon runs on its old config, and is paused all the same.", error=True)
-        system = running
-    with system:
-        names = models or list(system.config.models)
-        until = requests.pause(system, names, utc_now(), length, reason[:500])
+        app = running
+    with app:
+        names = models or list(app.config.models)
+        until = requests.pause(app, names, utc_now(), length, reason[:500])
     if as_json:
         print_json({"paused": names, "until": None if length is None else until})
     else:
@@ -65,12 +65,12 @@ def pause(
 
 def resume(models: Models = None, config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """End a pause."""
-    from roigate.service import requests
-    from roigate.wiring.system import System
+    from roigate.operations import requests
+    from roigate.wiring.app import App
 
-    with System.from_file(config) as system:
-        names = models or list(system.config.models)
-        requests.resume(system, names)
+    with App.from_file(config) as app:
+        names = models or list(app.config.models)
+        requests.resume(app, names)
     if as_json:
         print_json({"resumed": names})
     else:
@@ -86,12 +86,12 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Put an earlier version back in service. No policy will serve the withdrawn one again."""
-    from roigate.service.requests import is_dry_run, request_rollback
-    from roigate.wiring.system import System, utc_now
+    from roigate.operations.requests import is_dry_run, request_rollback
+    from roigate.wiring.app import App, utc_now
 
-    with System.from_file(config) as system:
-        withdrawn, target = request_rollback(system, model, to, utc_now())
-        dry_run = is_dry_run(system, utc_now())
+    with App.from_file(config) as app:
+        withdrawn, target = request_rollback(app, model, to, utc_now())
+        dry_run = is_dry_run(app, utc_now())
     if as_json:
         print_json({"model": model, "withdrawn": withdrawn, "to": target})
     elif dry_run:

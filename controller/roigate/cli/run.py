@@ -7,23 +7,23 @@ import typer
 from roigate.cli.output import ConfigOption, JsonOption, print_json, say
 
 if TYPE_CHECKING:
-    from roigate.core.tick import TickReport
+    from roigate.control.tick import TickReport
 
 
 def run(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Run the daemon. It logs JSON lines to standard error, stops on SIGTERM and reloads on SIGHUP."""
-    from roigate.service.process import load_numpy_on_one_thread, share_one_heap
+    from roigate.daemon.memory import load_numpy_on_one_thread, share_one_heap
 
     share_one_heap()
     load_numpy_on_one_thread()
-    from roigate.service.daemon import Daemon
-    from roigate.service.logs import log_as_json
-    from roigate.service.loop import Loop
-    from roigate.wiring.system import System
+    from roigate.daemon.loop import Loop
+    from roigate.daemon.server import Daemon
+    from roigate.operations.logs import log_as_json
+    from roigate.wiring.app import App
 
-    system = System.from_file(config)
-    system.verify()
-    daemon = Daemon(Loop(system))
+    app = App.from_file(config)
+    app.verify()
+    daemon = Daemon(Loop(app))
     log_as_json()
     if as_json:
         print_json({"url": daemon.url})
@@ -39,20 +39,20 @@ def tick(
     from contextlib import closing
 
     from roigate.cli.progress import pauses
-    from roigate.service.loop import Loop
-    from roigate.wiring.system import System
+    from roigate.daemon.loop import Loop
+    from roigate.wiring.app import App
 
-    system = System.from_file(config)
-    system.verify()
-    with closing(Loop(system)) as loop:
+    app = App.from_file(config)
+    app.verify()
+    with closing(Loop(app)) as loop:
         report, pause = loop.once(), pauses()
         while wait and report and report.running:
             next(pause)
             if (later := loop.once()) is None:
                 break
             report.extend(later)
-        with system.ledger.read() as books:
-            alerts = books.incidents.open()
+        with app.ledger.read() as tx:
+            alerts = tx.incidents.open()
     if as_json:
         parts = ("decisions", "opened", "ended", "running", "swept")
         print_json(

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, ModelArgument, print_json, say
-from roigate.core.errors import RoigateError
+from roigate.domain.errors import RoigateError
 
 if TYPE_CHECKING:
-    from roigate.core.jobs import Job
-    from roigate.core.scoring import Order
-    from roigate.wiring.system import System
+    from roigate.control.jobs.score import ScoreRequest
+    from roigate.domain.jobs import Job
+    from roigate.wiring.app import App
 
 
 def score(
@@ -26,14 +26,14 @@ def score(
     as_json: JsonOption = False,
 ) -> None:
     """Score earlier versions on past windows, with the score command. It shows the cost and asks first."""
-    from roigate.service.backfill import plan_backfill
-    from roigate.service.chores import refresh_prices
-    from roigate.wiring.system import System, utc_now
+    from roigate.operations.backfill import plan_backfill
+    from roigate.operations.prices import refresh_prices
+    from roigate.wiring.app import App, utc_now
     from roigate_policies.money import dollars
 
-    with System.from_file(config) as system:
-        refresh_prices(system, utc_now())
-        order = plan_backfill(system, model, version or [], windows, utc_now())
+    with App.from_file(config) as app:
+        refresh_prices(app, utc_now())
+        order = plan_backfill(app, model, version or [], windows, utc_now())
         tell = (lambda _: None) if as_json else say
         job = None
         if order is None:
@@ -47,7 +47,7 @@ def score(
             if not order.quote.launches:
                 tell("This is a dry run. To run this job alone, set ROIGATE_DRY_RUN=false for this command.")
             elif yes or (sys.stdin.isatty() and not as_json and typer.confirm("Go ahead?")):
-                job = _run(system, order)
+                job = _run(app, order)
                 tell(f"Job {job.id} succeeded, and cost {dollars(job.cost_usd)}.")
             else:
                 tell("Nothing was launched. Pass --yes to go ahead.")
@@ -62,24 +62,24 @@ def score(
         )
 
 
-def _run(system: "System", order: "Order") -> "Job":
+def _run(app: "App", order: "ScoreRequest") -> "Job":
     """Follow this one job and no other. If we are interrupted, the next tick takes it over."""
 
     from roigate.cli.progress import pauses
-    from roigate.core.following import follow
-    from roigate.core.scoring import open_orders
-    from roigate.ledger.custody import insist_in_charge
-    from roigate.wiring.system import utc_now
+    from roigate.control.jobs.reconcile import reconcile_job
+    from roigate.control.jobs.score import open_orders
+    from roigate.ledger.admin.fencing import insist_in_charge
+    from roigate.wiring.app import utc_now
 
-    insist_in_charge(system.ledger)
-    jobs, held = open_orders(system.controller, [order], utc_now(), share=1.0)
+    insist_in_charge(app.ledger)
+    jobs, held = open_orders(app.controller, [order], utc_now(), share=1.0)
     if held:
         raise RoigateError(f"nothing was launched, because {held[order.model]}")
     job, pause = jobs[0], pauses()
-    while (job := follow(system.controller, job, utc_now())).outcome is None:
+    while (job := reconcile_job(app.controller, job, utc_now())).outcome is None:
         next(pause)
-        with system.ledger.read() as books:
-            job = books.jobs.get(job.id) or job
+        with app.ledger.read() as tx:
+            job = tx.jobs.get(job.id) or job
     if job.status != "succeeded":
         raise RoigateError(f"score job {job.id} failed: {job.outcome.error}\n{job.outcome.log}".rstrip())
     return job

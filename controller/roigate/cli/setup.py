@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, print_json, say
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 
 def init(config: ConfigOption = None, as_json: JsonOption = False) -> None:
@@ -26,12 +26,12 @@ def init(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 
 def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Test the config, evidence, sources and AWS access. Exit 2 for a bad config, 1 for any other error."""
-    from roigate.service.checkup import check_config, check_health
-    from roigate.wiring.system import System, utc_now
+    from roigate.operations.check import check_config, check_health
+    from roigate.wiring.app import App, utc_now
 
-    with System.from_file(config) as system:
-        check_config(system)
-        findings = list(check_health(system, utc_now()))
+    with App.from_file(config) as app:
+        check_config(app)
+        findings = list(check_health(app, utc_now()))
     sound = all(finding.level != "error" for finding in findings)
     if as_json:
         print_json({"ok": sound, "findings": findings})

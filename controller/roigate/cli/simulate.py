@@ -11,10 +11,10 @@ from roigate.cli.data_options import DataOptions, count, dollars, option
 from roigate.cli.file_options import FileOptions
 from roigate.cli.option_groups import with_option_groups
 from roigate.cli.output import JsonOption, print_json, print_table, say
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from roigate.simulation.comparison import History
+    from roigate.simulation.policies.comparison import LossHistory
 
 
 @with_option_groups
@@ -51,11 +51,11 @@ def simulate(
 ) -> None:
     """Replay retraining policies on history, and compare them in dollars."""
     from roigate.cli.progress import stages
-    from roigate.simulation.comparison import compare
-    from roigate.simulation.comparison_report import comparison_report
-    from roigate.simulation.prices import Price, metered_prices
-    from roigate.simulation.replay import Scenario
-    from roigate.wiring.sandbox import Sandbox
+    from roigate.plugins.sandbox import Sandbox
+    from roigate.simulation.policies.comparison import compare
+    from roigate.simulation.policies.comparison_report import comparison_report
+    from roigate.simulation.policies.prices import Price, metered_prices
+    from roigate.simulation.policies.replay import Scenario
 
     source = data or trace
     if source is None or (data and trace):
@@ -69,7 +69,7 @@ def simulate(
     specs = policy or ["default"]
     if "periodic" in specs:
         raise InputError("--policy periodic: a simulation has no schedule to follow; write periodic:every=N")
-    history: History
+    history: LossHistory
     about: dict[str, Any] = {}
     drift, metered = None, []
     with Sandbox(Path.cwd(), show_output=True) as sandbox, stages() as stage:
@@ -83,7 +83,7 @@ def simulate(
                 raise InputError("--trace needs --retrain-cost USD, since a trace has no training to meter")
             history = _read_trace(source, options.file)
         else:
-            from roigate.simulation.plan import plan_versions
+            from roigate.simulation.policies.plan import plan_versions
 
             if target is None or window is None:
                 raise InputError(
@@ -124,7 +124,7 @@ def simulate(
         comparisons = compare(history, policies, prices, scenario, stage, yardsticks=yardsticks)
     report = about | comparison_report(comparisons, scenario)
     if html:
-        from roigate.reports.offline.comparison_page import write_comparison_page
+        from roigate.reports.simulation.comparison_page import write_comparison_page
 
         histories = {
             (name, each.price.fixed_usd): (run.windows, run.versions)
@@ -139,7 +139,7 @@ def simulate(
 
 
 def _print_comparison(report: dict[str, Any]) -> None:
-    from roigate.reports.offline.comparison_text import by_price, closing, opening
+    from roigate.reports.simulation.comparison_text import by_price, closing, opening
 
     say("\n".join(opening(report)))
     for price in by_price(report):
@@ -151,9 +151,9 @@ def _print_comparison(report: dict[str, Any]) -> None:
         say("\n".join(["", *lines]))
 
 
-def _read_trace(path: Path, file_options: FileOptions) -> "History":
-    from roigate.evidence.files import read_columns
-    from roigate.simulation.trace import FIELDS, read_trace
+def _read_trace(path: Path, file_options: FileOptions) -> "LossHistory":
+    from roigate.simulation.data.trace import FIELDS, read_trace
+    from roigate.tables import read_columns
 
     return read_trace(read_columns(path, file_options.format(), expected=FIELDS))
 
@@ -163,7 +163,7 @@ def _drift_tests(specs: list[str]) -> list[str]:
     import sys
     from contextlib import redirect_stdout
 
-    from roigate.wiring.plugins import load_policy
+    from roigate.plugins.policies import load_policy
 
     with redirect_stdout(sys.stderr):
         policies = [load_policy(spec, Path.cwd()) for spec in specs]

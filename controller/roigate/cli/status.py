@@ -6,10 +6,10 @@ import typer
 
 from roigate.cli.audit import print_returns
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
-from roigate.core.wording import when
+from roigate.domain.formatting import when
 
 if TYPE_CHECKING:
-    from roigate.service.status import FleetStatus, ModelStatus
+    from roigate.operations.status import FleetStatus, ModelStatus
 
 LISTED = 15
 
@@ -22,11 +22,11 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show each model's state, the month's spend and open alerts. Times are UTC."""
-    from roigate.service.status import fleet_status
-    from roigate.wiring.system import System, utc_now
+    from roigate.operations.status import fleet_status
+    from roigate.wiring.app import App, utc_now
 
-    with System.from_file(config) as system:
-        fleet = fleet_status(system, utc_now(), model, versions=as_json or model is not None)
+    with App.from_file(config) as app:
+        fleet = fleet_status(app, utc_now(), model, versions=as_json or model is not None)
     if as_json:
         print_json(fleet)
         return
@@ -36,7 +36,7 @@ def status(
 
 
 def _print_fleet(fleet: "FleetStatus") -> None:
-    from roigate.core.durations import format_duration
+    from roigate.domain.durations import format_duration
     from roigate_policies.money import dollars, usd
 
     cap = "no cap" if fleet.monthly_usd is None else f"a cap of {usd(fleet.monthly_usd)}"

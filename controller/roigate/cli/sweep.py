@@ -45,11 +45,11 @@ def sweep(
     import msgspec
 
     from roigate.cli.progress import stages
-    from roigate.simulation.plan import plan_intervals
-    from roigate.simulation.schedules import Trigger
-    from roigate.simulation.spending import Tariff
-    from roigate.simulation.strategies import STRATEGIES
-    from roigate.simulation.sweep_report import sweep_report, sweep_rows
+    from roigate.simulation.policies.plan import plan_intervals
+    from roigate.simulation.strategies.costs import Tariff
+    from roigate.simulation.strategies.schedules import Trigger
+    from roigate.simulation.strategies.strategies import STRATEGIES
+    from roigate.simulation.strategies.sweep_report import sweep_report, sweep_rows
     from roigate_policies.costs import Rates
 
     shared.refuse_overwriting(data, html)
@@ -82,7 +82,7 @@ def sweep(
         report | sweep_report(found, tariff, loss_value, loaded.stream.target, target, label_delay)
     )
     if html:
-        from roigate.reports.offline.sweep_page import write_sweep_page
+        from roigate.reports.simulation.sweep_page import write_sweep_page
 
         write_sweep_page(html, report)
     if json:
@@ -92,7 +92,7 @@ def sweep(
 
 
 def _print_sweep(report: dict[str, Any]) -> None:
-    from roigate.reports.offline.sweep_text import KEY, advice, highlights, opening, table
+    from roigate.reports.simulation.sweep_text import KEY, advice, highlights, opening, table
 
     shown = highlights(report)
     say("\n".join([*opening(report), ""]))

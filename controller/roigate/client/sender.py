@@ -20,10 +20,10 @@ from typing import Any
 from roigate.client.encoding import encode
 from roigate.client.transport import Address, Transport
 
-LARGEST_BODY = 1_000_000
+MAX_BODY = 1_000_000
 """Under the limit that proxies commonly set, and far above any record that the daemon takes."""
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 5.0
-MOST_CRASHES = 8
+FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.1, 5.0
+MAX_CRASHES = 8
 """After so many replies of 500 to one batch, the batch is taken to be their cause."""
 QUIET_SECONDS = 60
 
@@ -194,7 +194,7 @@ class Sender:
     def _deliver(self, model: str, kind: str, lines: list[bytes]) -> None:
         """A batch that is refused is halved until the bad record stands alone."""
         body = b"[%b]" % b",".join(lines)
-        too_large = len(body) > LARGEST_BODY
+        too_large = len(body) > MAX_BODY
         cause = (
             f"{kind} of {model}: a record is over 1 MB"
             if too_large
@@ -212,7 +212,7 @@ class Sender:
         while not self._closed:
             reply = self._transport.post(model, kind, body)
             crashes += reply.verdict == "crashed"
-            if reply.verdict == "bad-record" or crashes == MOST_CRASHES:
+            if reply.verdict == "bad-record" or crashes == MAX_CRASHES:
                 return reply.cause
             if reply.verdict == "no-model":
                 self.refuse(reply.cause, records)
@@ -223,7 +223,7 @@ class Sender:
                 break
             self._last_error = reply.cause
             self._log_news()
-            self._pause_seconds = min(2 * self._pause_seconds or FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
+            self._pause_seconds = min(2 * self._pause_seconds or FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS)
             # At random, so that a fleet of workers does not come back all at once.
             time.sleep(max(reply.wait_seconds, self._pause_seconds * random.SystemRandom().uniform(0.5, 1)))
         return ""

@@ -1,1 +1,1 @@
-"""From files and requests to checked records."""
+"""Losses, the join of predictions to labels, and window sums. No I/O and no clock."""

@@ -12,16 +12,16 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from roigate.core.errors import InputError, LedgerError
+from roigate.domain.errors import InputError, LedgerError
 from roigate.ledger import migrations, postgresql
-from roigate.ledger.books import Books
+from roigate.ledger.transaction import SqlTransaction
 
 LOCK_WAIT_SECONDS = 15
 OLDEST_SQLITE = (3, 32)
 """Before it, a statement takes only 999 parameters. RETURNING is avoided, since RHEL 9 has 3.34."""
 
 
-class Ledger:
+class SqlLedger:
     """Opens the database at `url`, creating or upgrading its tables. A relative path starts at `base`."""
 
     def __init__(
@@ -40,24 +40,24 @@ class Ledger:
         self.engine = (_sqlite if self.path else postgresql.make_engine)(self.url, lock_wait_seconds)
         # Only writing gains from a large page cache, and one connection keeps it warm and its memory bounded.
         self._writer = _sqlite(self.url, lock_wait_seconds, cache_mb=32) if self.path else self.engine
-        with self.read() as books:
-            current = migrations.is_current(books.connection)
+        with self.read() as tx:
+            current = migrations.is_current(tx.connection)
         if upgrade and not current:
-            with self.write() as books:
-                migrations.upgrade(books.connection)
+            with self.write() as tx:
+                migrations.upgrade(tx.connection)
                 if not self.path:
-                    postgresql.sort_text_by_bytes(books.connection)
+                    postgresql.sort_text_by_bytes(tx.connection)
 
     @contextmanager
-    def read(self) -> Iterator[Books]:
+    def read(self) -> Iterator[SqlTransaction]:
         """A consistent view that blocks nobody."""
         with self._connect(self.engine) as connection:
             start = "BEGIN" if self.path else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
             connection.exec_driver_sql(start)
-            yield Books(connection)
+            yield SqlTransaction(connection)
 
     @contextmanager
-    def write(self) -> Iterator[Books]:
+    def write(self) -> Iterator[SqlTransaction]:
         """All or nothing, durable once it returns, and one at a time across every process."""
         if not self._turn.acquire(timeout=self._lock_wait_seconds):
             raise LedgerError(f"the ledger {self} is busy: try again")
@@ -67,7 +67,7 @@ class Ledger:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 else:
                     postgresql.begin_write(connection)
-                yield Books(connection)
+                yield SqlTransaction(connection)
                 connection.commit()
         finally:
             self._turn.release()

@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from roigate.core.errors import InputError
-from roigate.ledger.schema import metadata
+from roigate.domain.errors import InputError
+from roigate.ledger.schema.control import metadata
 
 FROZEN_SECONDS = 60.0
 """A session that holds a lock and has been silent for this long is ended by whoever wants the lock."""

@@ -2,18 +2,18 @@
 
 from contextlib import AbstractContextManager
 
-from roigate.core.errors import InputError
-from roigate.ledger.books import Books
-from roigate.ledger.database import Ledger
+from roigate.domain.errors import InputError
+from roigate.ledger.database import SqlLedger
+from roigate.ledger.transaction import SqlTransaction
 
 
-class ReadOnlyLedger(Ledger):
-    def read(self) -> AbstractContextManager[Books]:  # type: ignore[override]
+class ReadOnlyLedger(SqlLedger):
+    def read(self) -> AbstractContextManager[SqlTransaction]:  # type: ignore[override]
         if self.path and not self.path.exists():
             raise InputError(f"there is no ledger at {self}: load some records with `roigate ingest` first")
         return super().read()
 
-    def write(self) -> AbstractContextManager[Books]:  # type: ignore[override]
+    def write(self) -> AbstractContextManager[SqlTransaction]:  # type: ignore[override]
         raise InputError(
             f"the ledger {self} is empty or in an older format: run `roigate status` once to update it"
         )

@@ -1,7 +1,7 @@
 """Writing a report to S3."""
 
 from roigate import aws
-from roigate.core.errors import InputError, RoigateError
+from roigate.domain.errors import InputError, RoigateError
 
 
 def upload(address: str, content: bytes, content_type: str, region: str) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from roigate.core.calendar import window_start
+from roigate.domain.calendar import window_start
 from roigate.reports.plots import BLUE, GREY, ORANGE, PALETTE, Axis, Guide, Plot, Position, Series, plot
 from roigate_policies import Version, Window
 
-MOST_POINTS = 500
-MOST_VERSIONS = 40
+MAX_POINTS = 500
+MAX_VERSIONS = 40
 """With more, versions share one line, since their own would be too short to see."""
 RECENT_VERSIONS = 12
 
@@ -31,7 +31,7 @@ def loss_plot(
     if not windows:
         return Plot(title, None, "No window has labelled rows yet.", wide=True)
     first = windows[0].index
-    step = (windows[-1].index - first) // MOST_POINTS + 1
+    step = (windows[-1].index - first) // MAX_POINTS + 1
     starts = sorted((v.first_served, v.name) for v in versions if v.first_served is not None)[1:]
     starts = [(window, name) for window, name in starts if window >= first]
 
@@ -48,7 +48,7 @@ def loss_plot(
     # A simulation also knows the losses of versions that its policy never paid to score.
     others = "replayed for ROI" if length is None else "scored"
     note = "Mean loss per row." if step == 1 else f"Mean loss per row, {step:,} windows to a point."
-    if max(len(names), len(starts)) <= MOST_VERSIONS:
+    if max(len(names), len(starts)) <= MAX_VERSIONS:
         colours = {name: PALETTE[position % len(PALETTE)] for position, name in enumerate(names)}
         lines = _sums(windows, step, lambda name: name)
         # A faint line runs on under the full one, so that a version that takes turns is not drawn as dashes.
@@ -85,8 +85,8 @@ def loss_plots(
     """One plot if it can show every window and version, or else the latest in detail and then the whole."""
     last = windows[-1].index if windows else 0
     starts = sorted(v.first_served for v in versions if v.first_served is not None and v.first_served <= last)
-    since = last - MOST_POINTS + 1
-    if len(starts) > MOST_VERSIONS:
+    since = last - MAX_POINTS + 1
+    if len(starts) > MAX_VERSIONS:
         since = max(since, starts[-RECENT_VERSIONS])
     recent = [window for window in windows if window.index >= since]
     if len(recent) == len(windows):

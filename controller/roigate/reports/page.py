@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jinja2
 
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 from roigate.reports.blocks import Block
 
 _ASSETS = {

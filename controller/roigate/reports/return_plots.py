@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import isclose
 
-from roigate.reports.audit.results import ModelAudit
+from roigate.audit.results import ModelAudit
 from roigate.reports.plots import (
     BLUE,
     GREEN,
@@ -20,7 +20,7 @@ from roigate.reports.plots import (
 )
 from roigate_policies.money import dollars
 
-MOST_BARS = 40
+MAX_BARS = 40
 _NO_VALUE = "Set loss_value, the dollars that a unit of loss costs, to give gains a price."
 _NO_RETRAIN = "No retrain has served yet."
 BREAK_EVEN = Guide(1.0, "break-even", RED)
@@ -110,7 +110,7 @@ def interval_plot(audit: ModelAudit) -> Plot:
 
 
 def spend_plot(audit: ModelAudit) -> Plot:
-    episodes = audit.returns.episodes[-MOST_BARS:]
+    episodes = audit.returns.episodes[-MAX_BARS:]
     skipped, labels = len(audit.returns.episodes) - len(episodes), [each.version for each in episodes]
     # Numbered, since versions' names are too long for an axis. A few numbers would get ticks at the halves.
     numbers = range(skipped + 1, skipped + len(episodes) + 1)
@@ -139,7 +139,7 @@ def spend_plot(audit: ModelAudit) -> Plot:
         f"In all{', partly estimated' * bool(audit.spend.estimated_usd)}: "
         f"{dollars(audit.spend.adaptation_usd)} on adaptation "
         f"and {dollars(audit.spend.scoring_usd)} on evaluation."
-        + f" The latest {MOST_BARS} are shown."
+        + f" The latest {MAX_BARS} are shown."
         * bool(skipped),
         empty="The cost of these retrains is not known." if episodes else _NO_RETRAIN,
     )

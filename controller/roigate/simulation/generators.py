@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 Drift = Literal["none", "abrupt", "gradual", "incremental", "recurring", "covariate"]
 

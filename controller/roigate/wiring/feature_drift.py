@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from roigate.core.calendar import window_of
-from roigate.core.errors import InputError
-from roigate.core.model_settings import ModelSettings
-from roigate.core.observe import Observation
-from roigate.ledger.database import Ledger
+from roigate.control.observe import Observation
+from roigate.domain.calendar import window_of
+from roigate.domain.errors import InputError
+from roigate.domain.settings.model import ModelSettings
+from roigate.ledger.database import SqlLedger
 
 if TYPE_CHECKING:
-    from roigate.ledger.evidence import SampledRow
+    from roigate.ledger.evidence.reader import SampledRow
 
 REFERENCE_WINDOWS = 8
 
@@ -20,7 +20,7 @@ REFERENCE_WINDOWS = 8
 @cache
 def drift_tests(spec: str, listed: tuple[str, ...]) -> list[str]:
     """Those that the config lists, and the one that a built-in policy reads. InputError if one cannot run."""
-    from roigate.wiring.plugins import read_spec
+    from roigate.plugins.policies import read_spec
     from roigate_policies.registry import BUILT_INS, built_in
 
     try:
@@ -36,7 +36,7 @@ def drift_tests(spec: str, listed: tuple[str, ...]) -> list[str]:
 
 
 def with_drift(
-    ledger: Ledger, seen: Observation, settings: ModelSettings, tests: Sequence[str]
+    ledger: SqlLedger, seen: Observation, settings: ModelSettings, tests: Sequence[str]
 ) -> Observation:
     """Test the newest window against those just before the serving version was made, or else after."""
     if not (tests and seen.windows):
@@ -47,11 +47,11 @@ def with_drift(
     trained = min(
         window_of(seen.serving_version.trained_at - settings.label_delay, settings.window), newest.index
     )
-    with ledger.read() as books:
-        current = books.evidence.features(model, newest.index, newest.index)
-        reference = books.evidence.features(model, trained - REFERENCE_WINDOWS, trained - 1)
+    with ledger.read() as tx:
+        current = tx.evidence.features(model, newest.index, newest.index)
+        reference = tx.evidence.features(model, trained - REFERENCE_WINDOWS, trained - 1)
         last = min(trained + REFERENCE_WINDOWS, newest.index) - 1
-        reference = reference or books.evidence.features(model, trained, last)
+        reference = reference or tx.evidence.features(model, trained, last)
     if not (current and reference):
         return seen
     names = sorted({name for row in current for name in row.features})
@@ -59,7 +59,7 @@ def with_drift(
     found = feature_drift(_matrix(reference, names), _matrix(current, names), unlabelled)
     pair = [[row for row in rows if row.label is not None] for rows in (reference, current)]
     if "concept" in tests and all(pair):
-        from roigate.core.outcomes import as_array
+        from roigate.evidence.values import as_array
 
         before, after = (as_array([row.label for row in rows if row.label is not None]) for rows in pair)
         found |= feature_drift(

@@ -6,39 +6,39 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
-from roigate.core.job_settings import JobSettings
-from roigate.core.jobs import REHEARSAL, Job
-from roigate.core.ports import Launcher
-from roigate.ledger.database import Ledger
+from roigate.config.schema import Config
+from roigate.control.ports import Launcher
+from roigate.domain.jobs import DRY_RUN, Job
+from roigate.domain.settings.job import JobSettings
+from roigate.launchers.aws.artifacts import Artifacts
+from roigate.launchers.aws.client import Account, Connect, boto_client
+from roigate.launchers.aws.context import AwsContext, LauncherStore
+from roigate.launchers.aws.ec2.launcher import Ec2Launcher
+from roigate.launchers.aws.sagemaker.launcher import SageMakerLauncher
+from roigate.launchers.dry_run import DryRunLauncher
+from roigate.launchers.local.launcher import LocalLauncher
+from roigate.ledger.database import SqlLedger
 from roigate.wiring.prices import pricing_errors
-from roigate.wiring.settings import Config
-from roigate.workers.aws.account import Account, Connect, boto_client
-from roigate.workers.aws.artifacts import Artifacts
-from roigate.workers.aws.ec2 import Ec2Launcher
-from roigate.workers.aws.sagemaker import SageMakerLauncher
-from roigate.workers.aws.site import Memory, Site
-from roigate.workers.local import LocalLauncher
-from roigate.workers.rehearsal import Rehearsal
 from roigate_pricing import PriceList, PriceSource, UsageQuote, builtin_prices, usage_quote
 
 Prices = Callable[[], PriceSource]
 
-SHORTEST_SECRET = 8
+MIN_SECRET = 8
 """A shorter one would turn up in files by chance."""
 
 
 def make_launcher(
-    name: str, config: Config, ledger: Ledger, prices: Prices, connect: Connect = boto_client
+    name: str, config: Config, ledger: SqlLedger, prices: Prices, connect: Connect = boto_client
 ) -> Launcher:
     real: Launcher
     if name == "ec2":
-        real = ec2_launcher(aws_site(config, ledger, connect), prices)
+        real = ec2_launcher(aws_context(config, ledger, connect), prices)
     elif name == "sagemaker":
         pipelines = {job.pipeline for job in jobs_on(name, config).values() if job.pipeline}
-        real = SageMakerLauncher(aws_site(config, ledger, connect), sorted(pipelines))
+        real = SageMakerLauncher(aws_context(config, ledger, connect), sorted(pipelines))
     else:
         real = _local(config, prices)
-    return Rehearsal(real) if config.dry_run or name == REHEARSAL else real
+    return DryRunLauncher(real) if config.dry_run or name == DRY_RUN else real
 
 
 def artifacts(config: Config) -> Artifacts:
@@ -56,31 +56,31 @@ def jobs_on(launcher: str, config: Config) -> dict[str, JobSettings]:
     }
 
 
-def ec2_launcher(site: Site, prices: Prices) -> Ec2Launcher:
+def ec2_launcher(context: AwsContext, prices: Prices) -> Ec2Launcher:
     def read(now: datetime) -> PriceList:
         with pricing_errors():
             return prices().read(now)
 
-    return Ec2Launcher(site, read)
+    return Ec2Launcher(context, read)
 
 
-def aws_site(config: Config, ledger: Ledger, connect: Connect = boto_client) -> Site:
+def aws_context(config: Config, ledger: SqlLedger, connect: Connect = boto_client) -> AwsContext:
     def recall(name: str) -> str | None:
-        with ledger.read() as books:
-            return books.facts.get(name)
+        with ledger.read() as tx:
+            return tx.metadata.get(name)
 
     def revise(name: str, change: Callable[[str | None], str]) -> None:
-        with ledger.write() as books:
-            books.facts.set(name, change(books.facts.get(name)))
+        with ledger.write() as tx:
+            tx.metadata.set(name, change(tx.metadata.get(name)))
 
     def job(job_id: str) -> Job | None:
-        with ledger.read() as books:
-            return books.jobs.get(job_id)
+        with ledger.read() as tx:
+            return tx.jobs.get(job_id)
 
     aws, suffixes = config.aws, ("", "-wal", "-shm", "-journal", "-leader")
-    return Site(
+    return AwsContext(
         account=Account(aws.region, connect),
-        memory=Memory(recall=recall, revise=revise, job=job),
+        store=LauncherStore(recall=recall, revise=revise, job=job),
         controller_id=str(recall("controller_id")),
         bucket=aws.bucket,
         subnets=aws.subnets,
@@ -99,7 +99,7 @@ def _secrets(config: Config) -> tuple[str, ...]:
     # The password goes with its user, since alone it may be an ordinary word.
     login = re.findall(r"://[^:/@]*:.+@", config.state.get_secret_value())
     given = [each.get_secret_value() for each in (config.token, config.alerts.webhook) if each]
-    return tuple(secret for secret in (*login, *given) if len(secret) >= SHORTEST_SECRET)
+    return tuple(secret for secret in (*login, *given) if len(secret) >= MIN_SECRET)
 
 
 def _local(config: Config, prices: Prices) -> Launcher:

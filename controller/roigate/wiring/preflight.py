@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 
-from roigate.core.job_settings import JobSettings
-from roigate.wiring.launchers import aws_site, ec2_launcher, jobs_on
-from roigate.wiring.system import System
-from roigate.workers.aws.errors import AwsError
-from roigate.workers.aws.preflight import Trial, try_ec2, try_sagemaker
+from roigate.domain.settings.job import JobSettings
+from roigate.launchers.aws.errors import AwsError
+from roigate.launchers.aws.preflight import Trial, try_ec2, try_sagemaker
+from roigate.wiring.app import App
+from roigate.wiring.launchers import aws_context, ec2_launcher, jobs_on
 
 
-def preflight(system: System, now: datetime) -> Iterator[Trial]:
+def preflight(app: App, now: datetime) -> Iterator[Trial]:
     """A dry run needs nothing of AWS, so what would stop a live one is only a warning there."""
-    config = system.config
+    config = app.config
     ec2, sagemaker = (_distinct(jobs_on(name, config)) for name in ("ec2", "sagemaker"))
     if not (ec2 or sagemaker):
         return
@@ -23,10 +23,10 @@ def preflight(system: System, now: datetime) -> Iterator[Trial]:
     elif config.dry_run and not config.aws.bucket:
         trials.append(Trial("warning", "aws", "access was not tried: run this with ROIGATE_DRY_RUN=false"))
     else:
-        site = aws_site(config, system.ledger)
+        context = aws_context(config, app.ledger)
         try:
-            trials += try_ec2(ec2_launcher(site, lambda: system.prices), ec2, now) if ec2 else ()
-            trials += try_sagemaker(site, sagemaker)
+            trials += try_ec2(ec2_launcher(context, lambda: app.prices), ec2, now) if ec2 else ()
+            trials += try_sagemaker(context, sagemaker)
         except AwsError as error:
             trials.append(Trial("error", "aws", str(error)))
         if all(trial.level != "error" for trial in trials):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from roigate.core.errors import InputError, TemporaryError
+from roigate.domain.errors import InputError, TemporaryError
 from roigate_pricing import (
     Discounts,
     FeedError,
@@ -21,7 +21,7 @@ from roigate_pricing import (
 )
 
 if TYPE_CHECKING:
-    from roigate.core.file_format import FileFormat
+    from roigate.domain.settings.file_format import FileFormat
 
 MAX_AGE = timedelta(days=3)
 
@@ -68,6 +68,6 @@ def price_source(
             raise InputError(
                 f"prices is {str(prices)!r}, which is not a file: write aws, builtin or a file's path"
             )
-        from roigate.wiring.price_files import read_prices
+        from roigate.sources.price_file import read_prices
 
         return FixedPrices(discounts.apply(read_prices(Path(prices), region, file_format)))

@@ -1,13 +1,13 @@
-"""A system for commands that must leave the ledger as it is."""
+"""An app for commands that must leave the ledger as it is."""
 
 from functools import cached_property
 
-from roigate.ledger.database import Ledger
+from roigate.ledger.database import SqlLedger
 from roigate.ledger.read_only import ReadOnlyLedger
-from roigate.wiring.system import System
+from roigate.wiring.app import App
 
 
-class ReadOnlySystem(System):
+class ReadOnlyApp(App):
     @cached_property
-    def ledger(self) -> Ledger:
+    def ledger(self) -> SqlLedger:
         return ReadOnlyLedger(self.config.state.get_secret_value(), self.config.folder)

@@ -9,22 +9,22 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from roigate.core.calendar import window_start
-from roigate.core.errors import InputError
-from roigate.core.jobs import Job
-from roigate.core.records import Prediction
-from roigate.ledger.database import Ledger
-from roigate.wiring.settings import Config
+from roigate.config.schema import Config
+from roigate.domain.calendar import window_start
+from roigate.domain.errors import InputError
+from roigate.domain.jobs import Job
+from roigate.domain.records import Prediction
+from roigate.ledger.database import SqlLedger
 
 if TYPE_CHECKING:
-    from roigate.ledger.intake import Batch, Intake
+    from roigate.ledger.evidence.ingest import Batch, Ingestor
 
 OUTPUT = "predictions.csv"
 
 
-class ScoreFiles:
-    def __init__(self, config: Config, ledger: Ledger, intake: Callable[[], "Intake"]) -> None:
-        self._config, self._ledger, self._intake = config, ledger, intake
+class ScoreFolders:
+    def __init__(self, config: Config, ledger: SqlLedger, ingestor: Callable[[], "Ingestor"]) -> None:
+        self._config, self._ledger, self._ingestor = config, ledger, ingestor
 
     def write_input(self, job: Job) -> str:
         """`rows.csv` lists each pair of id and version that is wanted; `versions.json`, the artifacts."""
@@ -33,18 +33,18 @@ class ScoreFiles:
         folder = self._folder(job)
         folder.mkdir(parents=True)
         with (
-            self._ledger.read() as books,
+            self._ledger.read() as tx,
             (folder / "rows.csv").open("w", newline="", encoding="utf-8") as file,
         ):
             names = {name for each in job.scored.values() for name in each}
-            versions = {version.name: version for version in books.versions.recent(job.model, 0, also=names)}
+            versions = {version.name: version for version in tx.versions.recent(job.model, 0, also=names)}
             writer = csv.writer(file)
             writer.writerow(("id", "time", "version"))
             for index, wanted in job.scored.items():
                 start, end = (window_start(index + step, settings.window) for step in (0, 1))
                 writer.writerows(
                     (row.id, row.time.isoformat(), name)
-                    for row in books.scoring_rows.sample(job.model, start, end, limit)
+                    for row in tx.scoring_rows.sample(job.model, start, end, limit)
                     for name in wanted
                     if name not in row.answered and versions[name].trained_at <= row.time
                 )
@@ -56,7 +56,7 @@ class ScoreFiles:
         """Store the predictions as shadows, all or none. Taking them twice changes nothing."""
         if job.model not in self._config.models:
             raise InputError(f"the config no longer has the model {job.model}")
-        self._intake().load(job.model, self._batches(job, self._fetch(job, artifact)), now)
+        self._ingestor().load(job.model, self._batches(job, self._fetch(job, artifact)), now)
 
     def discard(self, job: Job, artifact: str | None = None) -> None:
         """The ledger has what matters, so these files would only fill the disk."""
@@ -76,16 +76,16 @@ class ScoreFiles:
         return path
 
     def _batches(self, job: Job, path: Path) -> Iterator["Batch"]:
-        from roigate.core.record_checks import MOST_RECORDS, faults
+        from roigate.evidence.validation import MAX_RECORDS, faults
 
-        predictions, loss = self._predictions(job, path), self._intake().rules[job.model].loss
-        while batch := list(islice(predictions, MOST_RECORDS)):
+        predictions, loss = self._predictions(job, path), self._ingestor().rules[job.model].loss
+        while batch := list(islice(predictions, MAX_RECORDS)):
             for position, fault in faults("predictions", batch, loss):
                 raise InputError(f"{OUTPUT}, id {batch[position].id!r}: {fault}")
             yield "predictions", batch
 
     def _predictions(self, job: Job, path: Path) -> Iterator[Prediction]:
-        from roigate.evidence.files import read_rows
+        from roigate.tables import read_rows
 
         if not (asked := self._folder(job) / "rows.csv").is_file():
             raise InputError("the job's list of rows is not on this machine")

@@ -30,7 +30,7 @@ def _floats(values: list[float]) -> Floats:
     return np.frombuffer(struct.pack(f"{len(values)}d", *values))
 
 
-class Evidence:
+class LossMatrix:
     """Arrays over the known windows, oldest first, of which there is at least one.
 
     Losses are never negative here: where a loss can be a profit, they count from the best seen.

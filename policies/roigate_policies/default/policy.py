@@ -7,10 +7,10 @@ from pydantic import Field
 
 from roigate_policies.api import Policy, Proposal, Snapshot, State
 from roigate_policies.default import pool
-from roigate_policies.default.evidence import Evidence
+from roigate_policies.default.evidence import LossMatrix
 from roigate_policies.default.fallback import follow_schedule, why_blind
 from roigate_policies.default.serving import Switch, better_version, unscored_challenger
-from roigate_policies.default.staleness import Outlook, outlook
+from roigate_policies.default.staleness import RetrainForecast, outlook
 from roigate_policies.default.traits import measure
 from roigate_policies.default.tuning import MAX_KEPT, NEWEST_ONLY, REUSING
 from roigate_policies.money import usd
@@ -27,7 +27,7 @@ class Default(Policy):
     def propose(self, snapshot: Snapshot, state: State) -> Proposal:
         price_usd = snapshot.scoring_usd if self.scoring else None
         can_switch = self.reuse and snapshot.can_switch
-        evidence = Evidence(snapshot) if snapshot.windows else None
+        evidence = LossMatrix(snapshot) if snapshot.windows else None
         size = 0
         if can_switch and price_usd is not None:
             size = pool.affordable(evidence.loss_usd, price_usd) if evidence else MAX_KEPT
@@ -86,7 +86,7 @@ class Default(Policy):
 
 
 def _why_retrain(
-    snapshot: Snapshot, view: Outlook, net_usd: float, net_range_usd: tuple[float, float]
+    snapshot: Snapshot, view: RetrainForecast, net_usd: float, net_range_usd: tuple[float, float]
 ) -> str:
     later = ""
     if snapshot.training:

@@ -7,8 +7,8 @@ from math import exp
 import numpy as np
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Evidence, Floats
-from roigate_policies.default.traits import Traits
+from roigate_policies.default.evidence import Floats, LossMatrix
+from roigate_policies.default.traits import LossStatistics
 from roigate_policies.default.tuning import (
     HEAD_START,
     MEDIUM_MEMORY,
@@ -32,10 +32,10 @@ class Switch:
 
 def better_version(
     snapshot: Snapshot,
-    evidence: Evidence,
+    evidence: LossMatrix,
     versions: Sequence[Version],
     losses: Floats,
-    traits: Traits,
+    traits: LossStatistics,
     *,
     reusing: bool,
 ) -> Switch | None:

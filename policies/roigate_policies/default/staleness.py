@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Evidence, Floats, fading
-from roigate_policies.default.traits import Traits
+from roigate_policies.default.evidence import Floats, LossMatrix, fading
+from roigate_policies.default.traits import LossStatistics
 from roigate_policies.default.tuning import (
     HORIZON_POWER,
     LONG_MEMORY,
@@ -29,7 +29,7 @@ _AHEAD = np.unique(np.r_[0:64, np.geomspace(64, 20_000, 120).round()])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Outlook:
+class RetrainForecast:
     """Retraining now."""
 
     staleness_usd: float
@@ -48,13 +48,13 @@ class Outlook:
 
 def outlook(
     snapshot: Snapshot,
-    evidence: Evidence,
-    traits: Traits,
+    evidence: LossMatrix,
+    traits: LossStatistics,
     tuning: Tuning,
     *,
     reusing: bool,
     fresh: dict[str, Any] | None,
-) -> Outlook:
+) -> RetrainForecast:
     version, began = _judged(snapshot, reusing)
     losses = evidence.best if reusing else evidence.served
     level = evidence.mean(losses, tuning.memory)
@@ -94,7 +94,7 @@ def outlook(
     noise = traits.volatility * max(level, traits.usual)
     # Where loss comes in spikes, a version that looks as good may fail at the next one.
     risk = UNTRIED_RISK * traits.spikiness**2 * traits.usual
-    return Outlook(
+    return RetrainForecast(
         staleness_usd=now * evidence.usd,
         horizon=windows,
         error_usd=(now + noise) * windows * evidence.usd,
@@ -116,8 +116,8 @@ def _judged(snapshot: Snapshot, reusing: bool) -> tuple[Version, int]:
 
 def _surprise(
     snapshot: Snapshot,
-    evidence: Evidence,
-    traits: Traits,
+    evidence: LossMatrix,
+    traits: LossStatistics,
     tuning: Tuning,
     losses: Floats,
     began: int,
@@ -143,7 +143,7 @@ def _surprise(
 
 
 def _fresh_loss(
-    evidence: Evidence, losses: Floats, version: Version, began: int, stored: dict[str, Any] | None
+    evidence: LossMatrix, losses: Floats, version: Version, began: int, stored: dict[str, Any] | None
 ) -> dict[str, Any] | None:
     """What a fresh version should lose. It is stored, since its windows leave the snapshot in time."""
     if stored and stored["version"] == version.name and began <= stored["since"] < evidence.index[0]:
@@ -160,7 +160,9 @@ def _fresh_loss(
     return {"version": version.name, "since": int(evidence.index[start]), "loss": evidence.per_row(loss)}
 
 
-def _lasting_rise(evidence: Evidence, traits: Traits, losses: Floats, fresh: dict[str, Any] | None) -> float:
+def _lasting_rise(
+    evidence: LossMatrix, traits: LossStatistics, losses: Floats, fresh: dict[str, Any] | None
+) -> float:
     """How far the loss has stayed above a fresh version's, less two standard errors."""
     if fresh is None:
         return 0.0

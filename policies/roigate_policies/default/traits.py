@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Evidence, Floats
+from roigate_policies.default.evidence import Floats, LossMatrix
 from roigate_policies.default.trials import trials
 from roigate_policies.default.tuning import (
     LONG_MEMORY,
@@ -20,7 +20,7 @@ from roigate_policies.history import Version
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Traits:
+class LossStatistics:
     usual: float
     """The served loss over the long run. The rest are shares of the loss."""
     volatility: float
@@ -38,8 +38,8 @@ class Traits:
 
 
 def measure(
-    snapshot: Snapshot, evidence: Evidence, versions: Sequence[Version], losses: Floats, tuning: Tuning
-) -> Traits:
+    snapshot: Snapshot, evidence: LossMatrix, versions: Sequence[Version], losses: Floats, tuning: Tuning
+) -> LossStatistics:
     """`losses` has a row for each of `versions`, oldest first."""
     weights = evidence.weights(LONG_MEMORY)
     usual = evidence.mean(evidence.served, LONG_MEMORY)
@@ -67,7 +67,7 @@ def measure(
     recent = short * ~np.isnan(differences)
     distance = float(_sizes(differences) @ short @ (1 / apart))
     most_gain, over_gap = tried.ceiling()
-    return Traits(
+    return LossStatistics(
         usual=usual,
         volatility=volatility,
         spikiness=max(1 - root**2 / usual, 0.0) if usual else 1.0,

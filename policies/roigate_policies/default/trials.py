@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Evidence, Floats
+from roigate_policies.default.evidence import Floats, LossMatrix
 from roigate_policies.default.tuning import LONG_MEMORY, Tuning
 
 _MIN_WINDOWS = 6
@@ -49,7 +49,7 @@ class Trials:
         return max(mean - 2 * deviation / sqrt(len(slopes) - 1), 0.0)
 
 
-def trials(snapshot: Snapshot, evidence: Evidence, tuning: Tuning) -> Trials:
+def trials(snapshot: Snapshot, evidence: LossMatrix, tuning: Tuning) -> Trials:
     versions, windows = snapshot.versions, evidence.windows
     trained_at = np.array([version.trained_at for version in versions])
     starts = [*evidence.index.searchsorted(trained_at).tolist(), len(windows)]

@@ -9,7 +9,7 @@ from roigate_policies.drift.names import LOSS_DETECTORS, LossDetector, require
 
 MIN_LOSSES = 8
 """A shorter series raises no alarm, because its noise is not known."""
-MOST_ALIKE = 0.7
+MAX_ALIKE = 0.7
 """The most correlation between neighbouring windows that is put down to noise. More is drift."""
 CYCLES = (7, 24)
 """A week of days and a day of hours, in windows."""
@@ -62,7 +62,7 @@ def _swing(scores: list[float]) -> float:
     cycles = (median(distances(lag)) for lag in CYCLES if 3 * lag <= len(scores))
     if near <= 1e-9 or any(each < 0.6 * median(distances(2)) for each in cycles):
         return 1.0
-    alike = min(max(far / near - 1, 0.0), MOST_ALIKE)
+    alike = min(max(far / near - 1, 0.0), MAX_ALIKE)
     return max(sqrt(near / 2 * (1 + alike)) / (1 - alike), 1.0)
 
 

@@ -18,7 +18,7 @@ _EDGE_WINDOWS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tally:
+class EpisodeTotals:
     """One episode, in units of loss."""
 
     start: int
@@ -39,9 +39,9 @@ class Tally:
         return None if rate is None or not self.windows else rate * self.rows
 
 
-def tallies(snapshot: Snapshot, state: State) -> tuple[list[Tally], dict[str, Any]]:
+def tallies(snapshot: Snapshot, state: State) -> tuple[list[EpisodeTotals], dict[str, Any]]:
     """The latest episodes, oldest first, and the state to hand back next time."""
-    known = {name: Tally(**fields) for name, fields in state.get("episodes", {}).items()}
+    known = {name: EpisodeTotals(**fields) for name, fields in state.get("episodes", {}).items()}
     settled, still_open, through = settle(snapshot.windows, state.get("through"))
     versions = {version.name: version for version in snapshot.versions}
     indexes = [window.index for window in snapshot.windows]
@@ -53,7 +53,7 @@ def tallies(snapshot: Snapshot, state: State) -> tuple[list[Tally], dict[str, An
         if tally is None or edge >= _EDGE_WINDOWS or (edge and through is None):
             newer_by = max(version.trained_at - versions[episode.previous].trained_at, 1)
             tally = replace(
-                tally or Tally(start=0, previous="", newer_by=0, cost_usd=None),
+                tally or EpisodeTotals(start=0, previous="", newer_by=0, cost_usd=None),
                 start=episode.start,
                 previous=episode.previous,
                 newer_by=newer_by,
@@ -66,7 +66,7 @@ def tallies(snapshot: Snapshot, state: State) -> tuple[list[Tally], dict[str, An
     return _added(stored, still_open), {"through": through, "episodes": kept}
 
 
-def slope(history: Sequence[Tally]) -> tuple[float, float] | None:
+def slope(history: Sequence[EpisodeTotals]) -> tuple[float, float] | None:
     """The loss per window that each window of age adds, and its standard error. It takes two episodes.
 
     At slope a, a version that is newer by d windows and serves for n gains a·d·n. So this compares
@@ -97,7 +97,7 @@ def _drop(windows: Sequence[Window], edge: int, episode: Episode, newer_by: int)
     return (per_row(before) - per_row(after)) * newer_by / (newer_by - width)
 
 
-def _added(history: list[Tally], windows: list[Window]) -> list[Tally]:
+def _added(history: list[EpisodeTotals], windows: list[Window]) -> list[EpisodeTotals]:
     indexes = [window.index for window in windows]
     edges = [*(bisect_left(indexes, tally.start) for tally in history), len(windows)]
     added = []

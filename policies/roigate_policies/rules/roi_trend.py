@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from roigate_policies.api import Policy, Proposal, Snapshot, State
 from roigate_policies.money import usd
 from roigate_policies.roi import roi
-from roigate_policies.rules.returns import Tally, slope, tallies
+from roigate_policies.rules.returns import EpisodeTotals, slope, tallies
 from roigate_policies.rules.watch import Watch, awaits_service, in_outage
 
 UNSCHEDULED_START = 8
@@ -118,7 +118,7 @@ def _break_usd(watch: Watch) -> float | None:
     return lost_usd if excess.score > BREAK_LIMIT and lost_usd > watch.snapshot.retrain_usd else None
 
 
-def _last_return(history: list[Tally], loss_value: float) -> str:
+def _last_return(history: list[EpisodeTotals], loss_value: float) -> str:
     for tally in reversed(history):
         if tally.gain is not None:
             value = roi(tally.gain * loss_value, tally.cost_usd)
@@ -128,7 +128,7 @@ def _last_return(history: list[Tally], loss_value: float) -> str:
     return ""
 
 
-def _to_score(snapshot: Snapshot, history: list[Tally], *, changing: bool) -> tuple[str, ...]:
+def _to_score(snapshot: Snapshot, history: list[EpisodeTotals], *, changing: bool) -> tuple[str, ...]:
     """The previous version of each episode whose labels are still to come."""
     if snapshot.scoring_usd is None:
         return ()

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from roigate.simulation.data.trace import Trace
 from roigate.simulation.generators import Phase, generate
-from roigate.simulation.replay import Scenario
-from roigate.simulation.trace import Trace
+from roigate.simulation.policies.replay import Scenario
 
 TRACES = Path(__file__).parents[4] / "shared" / "referee" / "traces"
 TUNED_ON = ("air_quality_co", "bike_sharing", "elec2", "occupancy")

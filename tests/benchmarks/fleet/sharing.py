@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from math import fsum
 from unittest.mock import patch
 
-from roigate.core import guards
-from roigate.core.calendar import month_bounds
-from roigate.core.decide import consult, decide_fleet
-from roigate.core.decisions import Funds
-from roigate.core.scoring import SCORING_STOPS_AT
-from roigate.simulation.replay import Replay
+from roigate.control import guards
+from roigate.control.decide import consult, decide_fleet
+from roigate.control.jobs.score import SCORING_STOPS_AT
+from roigate.domain.calendar import month_bounds
+from roigate.domain.decisions import Funds
+from roigate.simulation.policies.replay import Replay
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ def share(members, propose, monthly_usd, rule):
             # Those held yesterday keep their places, and the rest arrive in any order.
             arriving = [name for name in queue if name not in held]
             queue = [name for name in queue if name in held] + luck.sample(arriving, len(arriving))
-            situations = [replays[name].situation(window) for name in queue]
-            cases = [(situation, consult(situation, propose)) for situation in situations]
+            situations = [replays[name].context(window) for name in queue]
+            cases = [(context, consult(context, propose)) for context in situations]
             now, held = situations[0].snapshot.now, set()
             start, end = month_bounds(now)
             cap_usd = monthly_usd and monthly_usd * (now.day / (end - start).days if rule.rations else 1)
@@ -60,9 +60,9 @@ def share(members, propose, monthly_usd, rule):
                 funds = Funds(
                     monthly_usd=cap_usd, committed_usd=spent[now.month], last_month_usd=spent[now.month - 1]
                 )
-                for situation, advice, _, decision in decide_fleet(batch, funds, lambda _: 0.0):
-                    spent[now.month] += situation.quote.usd if decision.retrain else 0.0
-                    decided.append((situation.snapshot, advice, decision))
+                for context, advice, _, decision in decide_fleet(batch, funds, lambda _: 0.0):
+                    spent[now.month] += context.quote.usd if decision.retrain else 0.0
+                    decided.append((context.snapshot, advice, decision))
             # As in a tick, scores are bought after retrains, and never with the last of the budget.
             for snapshot, advice, decision in decided:
                 scores_usd = snapshot.scoring_usd * len(set(decision.score) - {snapshot.serving})

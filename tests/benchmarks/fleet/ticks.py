@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from roigate.cli.main import COLLECT_AFTER_OBJECTS
-from roigate.core.calendar import window_of
-from roigate.core.jobs import Cost, Job, Outcome, Quote
-from roigate.core.records import Label, LossRecord, Prediction, VersionRecord
+from roigate.domain.calendar import window_of
+from roigate.domain.jobs import Cost, Job, Outcome, Quote
+from roigate.domain.records import Label, LossRecord, Prediction, VersionRecord
 from tests.site import DAY, Site
 
 TODAY = datetime(2026, 3, 24, tzinfo=UTC)
@@ -35,13 +35,13 @@ class Fleet:
         tables = (MODEL.format(at=at) + SCORE * (at < len(self._scored)) for at in range(models))
         text = CONFIG.format(workers=workers or models) + "".join(tables)
         self.site = Site(folder, text, now=TODAY, dry_run=dry_run)
-        self._random, self._put = np.random.default_rng(models), self.site.system.intake.put
+        self._random, self._put = np.random.default_rng(models), self.site.app.ingestor.put
         versions = [VersionRecord(name, TODAY - ago * DAY) for name, ago in (("old", 400), ("new", 380))]
-        for model in self.site.system.config.models:
+        for model in self.site.app.config.models:
             self._put(model, "versions", versions, TODAY)
             self._put(model, "losses", [self._loss(TODAY - ago * DAY) for ago in range(365, 0, -1)], TODAY)
         done = {"kind": "score", "version": "", "outcome": Outcome(status="succeeded", cost=COST)}
-        with self.site.system.ledger.write() as books:
+        with self.site.app.ledger.write() as tx:
             for then in (TODAY - ago * DAY for ago in range(54, 0, -1)):
                 for model in self._scored:
                     times = {
@@ -49,7 +49,7 @@ class Fleet:
                         "ended_at": then,
                         "scored": {window_of(then, DAY) - 1: ("old",)},
                     }
-                    books.jobs.add(
+                    tx.jobs.add(
                         Job(id=f"{model}{then}", model=model, quote=QUOTE, settings={}, **done, **times)
                     )
         self.site.tick()
@@ -60,7 +60,7 @@ class Fleet:
     def next_day(self):
         """The CPU seconds of the tick that finds a new window for every model, and the jobs that it opens."""
         site = self.site
-        for model in site.system.config.models:
+        for model in site.app.config.models:
             if model in self._scored:
                 ids = [f"{site.now}-{row}" for row in range(20)]
                 self._put(
@@ -69,15 +69,15 @@ class Fleet:
                 self._put(model, "labels", [Label(id, 5.0) for id in ids], site.now)
             else:
                 self._put(model, "losses", [self._loss(site.now)], site.now)
-        with site.system.ledger.write() as books:
+        with site.app.ledger.write() as tx:
             for model in self._scored:
-                books.models.set(model, to_score=("old",))
+                tx.models.set(model, to_score=("old",))
         started = time.process_time()
         opened = site.tick(DAY).opened
         seconds = time.process_time() - started
-        with site.system.ledger.write() as books:
-            for job in books.jobs.running():
-                books.jobs.update(
+        with site.app.ledger.write() as tx:
+            for job in tx.jobs.running():
+                tx.jobs.update(
                     replace(job, outcome=Outcome(status="succeeded", cost=COST), ended_at=site.now)
                 )
         return seconds, len(opened)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import typer
 
-from roigate.cli.main import app
+from roigate.cli.main import cli
 from tests.benchmarks.product.sites import MAIN, SIZES, TODAY
 from tests.benchmarks.product.timing import ROIGATE, run, timed, timed_or_failed
-from tests.service.alerts.hook import Hook
+from tests.operations.alerts.hook import Hook
 
 CATALYST = Path(__file__).parents[4] / "shared" / "streams" / "catalyst.csv.gz"
 STREAM = "--data stream.csv --target y"
@@ -58,7 +58,7 @@ UNSIZED = (
 
 
 def command_names(command=None, path=()):
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(cli)
     if not (below := getattr(command, "commands", None)):
         return [" ".join(path)]
     return [name for word, each in below.items() for name in command_names(each, (*path, word))]

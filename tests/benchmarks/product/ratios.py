@@ -9,9 +9,9 @@ from datetime import timedelta
 import numpy as np
 
 from roigate.cli.main import COLLECT_AFTER_OBJECTS
-from roigate.service.chores import AFTER, BEFORE
-from roigate.service.loop import Loop
-from roigate.wiring.system import System
+from roigate.daemon.loop import Loop
+from roigate.daemon.tasks.runner import AFTER, BEFORE
+from roigate.wiring.app import App
 from tests.benchmarks.product.sites import DAY, MAIN, TODAY, losses_of
 from tests.benchmarks.product.timing import ROIGATE, best, run, timed
 
@@ -23,18 +23,18 @@ class Ticking:
 
     def __init__(self, folder, seed):
         self._now, self._random = TODAY, np.random.default_rng(seed)
-        self.loop = Loop(System.from_file(folder / "roigate.toml"), lambda: self._now)
+        self.loop = Loop(App.from_file(folder / "roigate.toml"), lambda: self._now)
 
     def busy(self):
         """A day passes, and every model gets a new window. What is done once a day is left out."""
         self._now += DAY
-        system = self.loop.system
-        for model in system.config.models:
+        app = self.loop.app
+        for model in app.config.models:
             records = losses_of((TODAY - self._now).days + 1, self._random, 0.01)
-            system.intake.put(model, "losses", records, self._now)
-        for chore in (BEFORE | AFTER).values():
-            chore(system, self._now)
-        return self._once(len(system.config.models))
+            app.ingestor.put(model, "losses", records, self._now)
+        for task in (BEFORE | AFTER).values():
+            task(app, self._now)
+        return self._once(len(app.config.models))
 
     def idle(self):
         self._now += timedelta(minutes=1)

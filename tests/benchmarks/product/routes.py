@@ -12,12 +12,12 @@ import psutil
 from fastapi.routing import iter_route_contexts
 
 from roigate.client import Client
-from roigate.service.app import create_app
-from roigate.service.loop import Loop
-from roigate.wiring.system import System
+from roigate.daemon.http.app import create_app
+from roigate.daemon.loop import Loop
+from roigate.wiring.app import App
 from tests.benchmarks.product.sites import DAY, MAIN, SIZES, TODAY, version_of
 from tests.benchmarks.product.timing import ROIGATE, Timing, best, timed
-from tests.evidence.server import call, connect, free_port
+from tests.daemon.server import call, connect, free_port
 
 BATCHES = {"small": 100, "usual": 1_000, "large": 10_000}
 PAGES = ("/healthz", "/openapi.json", "/metrics", "/", f"/model?name={MAIN}", "/static/plotly.js")
@@ -28,7 +28,7 @@ CLIENT = "Client: five batches of predictions and labels"
 
 
 def untimed_routes(sites):
-    with closing(Loop(System.from_file(sites.copy("small", "daemon") / "roigate.toml"))) as loop:
+    with closing(Loop(App.from_file(sites.copy("small", "daemon") / "roigate.toml"))) as loop:
         routes = list(iter_route_contexts(create_app(loop).routes))
     return [
         f"{method} {route.path}"

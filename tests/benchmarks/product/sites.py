@@ -12,14 +12,14 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 import numpy as np
 
-from roigate.core.calendar import month_bounds
-from roigate.core.jobs import Cost, Job, Outcome, Quote
-from roigate.core.records import LossRecord, VersionRecord
-from roigate.core.tick import tick
+from roigate.config.load import load_config
+from roigate.control.tick import tick
+from roigate.domain.calendar import month_bounds
+from roigate.domain.jobs import Cost, Job, Outcome, Quote
+from roigate.domain.records import LossRecord, VersionRecord
+from roigate.simulation.data.trace import write_trace
 from roigate.simulation.generators import Phase, generate
-from roigate.simulation.trace import write_trace
-from roigate.wiring.config_file import load_config
-from roigate.wiring.system import System
+from roigate.wiring.app import App
 
 DAY = timedelta(days=1)
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -121,30 +121,30 @@ def _build(folder, size, seed):
     (folder / "score.py").write_text(SCORE)
     random = np.random.default_rng(seed)
     _write_files(folder, size, random)
-    with System(load_config(folder / "roigate.toml"), TODAY - size.main_days * DAY) as system:
-        for model in system.config.models:
-            _add_history(system, model, size.main_days if model == MAIN else size.days, random)
-        tick(system.controller, TODAY - 2 * DAY)
+    with App(load_config(folder / "roigate.toml"), TODAY - size.main_days * DAY) as app:
+        for model in app.config.models:
+            _add_history(app, model, size.main_days if model == MAIN else size.days, random)
+        tick(app.controller, TODAY - 2 * DAY)
         _repeat_decisions(folder, size)
-        tick(system.controller, TODAY - DAY)
+        tick(app.controller, TODAY - DAY)
     ingest = ["ingest", MAIN, "--predictions", "predictions.csv", "--labels", "labels.csv"]
     subprocess.run([sys.executable, "-m", "roigate", *ingest], cwd=folder, check=True, capture_output=True)
 
 
-def _add_history(system, model, days, random):
+def _add_history(app, model, days, random):
     cost, slope = Cost(compute_usd=0.5, extra_usd=25), random.uniform(0, 0.02)
     quote = Quote(launcher="local", expected=cost, worst_usd=27, seconds=600, source="made", as_of=None)
     starts = {version_of(ago): TODAY - ago * DAY for ago in range(days // 7 * 7 + 20, 0, -7)}
     versions = [VersionRecord(name, start, cost.total_usd) for name, start in starts.items()]
-    system.intake.put(model, "versions", versions, TODAY)
+    app.ingestor.put(model, "versions", versions, TODAY)
     losses = [record for ago in range(days, 0, -1) for record in losses_of(ago, random, slope)]
-    system.intake.load(model, [("losses", losses[at : at + 900]) for at in range(0, len(losses), 900)], TODAY)
-    with system.ledger.write() as books:
+    app.ingestor.load(model, [("losses", losses[at : at + 900]) for at in range(0, len(losses), 900)], TODAY)
+    with app.ledger.write() as tx:
         for name, start in starts.items():
             outcome = Outcome(status="succeeded", cost=cost, market="spot", resources=(f"i-{model}-{name}",))
             made = {"version": name, "created_at": start, "ended_at": start + DAY / 100, "outcome": outcome}
-            settings = system.config.models[model].train.frozen()
-            books.jobs.add(
+            settings = app.config.models[model].train.frozen()
+            tx.jobs.add(
                 Job(id=f"{model}-{name}", model=model, kind="train", quote=quote, settings=settings, **made)
             )
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from math import fsum, isclose
 from statistics import fmean
 
-from roigate.ledger.database import Ledger
-from roigate.service.alerts.notices import headline
+from roigate.ledger.database import SqlLedger
+from roigate.operations.alerts.notices import headline
 from tests.benchmarks.soak.outside import OUTAGE
 from tests.benchmarks.soak.plan import DAYS
 
-MOST_MB = 300
+MAX_MB = 300
 KEPT_FOR_GOOD = {"loss_records", "window_sums", "example_days", "versions", "version_totals", "deployments"}
 """The history that audits read: a few rows for each window and version. Any other table must level off."""
 ALERTS = ("stale-evidence", "price-feed", "no-price", "budget-reached", "overdue", "config")
@@ -37,7 +37,7 @@ def memory(year):
     handles = [max(each.handles for each in part) for part in (earlier, later)]
     peak = max(each.peak_mb for each in year.samples)
     return Finding(
-        peak < MOST_MB and after <= 1.05 * before and handles[1] <= handles[0] + 10,
+        peak < MAX_MB and after <= 1.05 * before and handles[1] <= handles[0] + 10,
         f"{before:.0f} MB in days 200 to 260, {after:.0f} MB in the last 60, {peak:.0f} MB at the peak; "
         f"{handles[0]} then {handles[1]} open files and threads",
     )
@@ -97,8 +97,8 @@ def dollars(year):
 
 
 def records(year):
-    with Ledger("sqlite:///roigate.db", year.folder) as opened, opened.read() as books:
-        stored = sum(each.labelled for model in books.evidence.totals().values() for each in model)
+    with SqlLedger("sqlite:///roigate.db", year.folder) as opened, opened.read() as tx:
+        stored = sum(each.labelled for model in tx.evidence.totals().values() for each in model)
     return Finding(
         stored == year.logs.labelled and not year.logs.waiting,
         f"{year.logs.labelled:,} labelled rows acknowledged, {stored:,} in the ledger",

@@ -11,9 +11,9 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from roigate.cli import main as cli
-from roigate.core.jobs import Cost, Outcome
-from roigate.service import loop as loop_module
-from roigate.wiring import launchers, system
+from roigate.daemon import loop as loop_module
+from roigate.domain.jobs import Cost, Outcome
+from roigate.wiring import app, launchers
 from roigate_pricing import ON_DEMAND, FeedError, Pool, aws, builtin_prices
 from roigate_pricing.listings import Settled
 
@@ -96,8 +96,8 @@ class Workers:
 
 
 class SteppedLoop(loop_module.Loop):
-    def __init__(self, system):
-        super().__init__(system, lambda: world.clock)
+    def __init__(self, app):
+        super().__init__(app, lambda: world.clock)
         threading.Thread(target=self._obey, daemon=True).start()
 
     def wake(self):
@@ -108,7 +108,7 @@ class SteppedLoop(loop_module.Loop):
             world.read(line)
             before = set(threading.enumerate())
             super().wake()
-            # The chores. The scheduler's pool may grow meanwhile, and its threads never end.
+            # The tasks. The scheduler's pool may grow meanwhile, and its threads never end.
             for thread in set(threading.enumerate()) - before:
                 if thread.is_alive() and not thread.name.startswith("ThreadPoolExecutor"):
                     thread.join()
@@ -120,8 +120,8 @@ def main():
     aws.AwsFeed, make_launcher = Feed, launchers.make_launcher
     launchers.make_launcher = lambda *arguments: Workers(make_launcher(*arguments))
     loop_module.Loop, loop_module.HEALTH_GRACE_SECONDS = SteppedLoop, 0
-    system.Ledger = partial(system.Ledger, lock_wait_seconds=world.lock_wait_seconds)
-    system.utc_now = lambda: world.clock
+    app.SqlLedger = partial(app.SqlLedger, lock_wait_seconds=world.lock_wait_seconds)
+    app.utc_now = lambda: world.clock
     sys.argv[1:] = ["run"]
     cli.main()
 

@@ -3,16 +3,17 @@
 import sqlite3
 from contextlib import closing
 
-from roigate.core import following, guards
-from roigate.core.decisions import Situation
-from roigate.ledger.database import Ledger
-from roigate.ledger.jobs import Jobs
-from roigate.ledger.stream import Stream
-from roigate.service import chores
+from roigate.control import guards
+from roigate.control.jobs import reconcile
+from roigate.daemon.tasks import runner
+from roigate.domain.decisions import DecisionContext
+from roigate.ledger.database import SqlLedger
+from roigate.ledger.evidence.writer import EvidenceWriter
+from roigate.ledger.repositories.jobs import Jobs
 from tests.benchmarks.soak import daemon
 
 leaked = []
-latest, apply = Jobs.latest, Stream.apply
+latest, apply = Jobs.latest, EvidenceWriter.apply
 
 
 def forget_running(*arguments):
@@ -24,12 +25,12 @@ def lose_a_label(stream, kind, records):
 
 
 if __name__ == "__main__":
-    chores.AFTER["retention"] = lambda system, now: leaked.append(b"x" * 2**20)
+    runner.AFTER["retention"] = lambda app, now: leaked.append(b"x" * 2**20)
     guards.funds_block = guards.pace_block = lambda *arguments: None
-    following.with_fixed = lambda cost, settings: cost
-    Situation.overdue = False
-    Jobs.latest, Stream.apply = forget_running, lose_a_label
-    Ledger("sqlite:///roigate.db").close()
+    reconcile.with_fixed = lambda cost, settings: cost
+    DecisionContext.overdue = False
+    Jobs.latest, EvidenceWriter.apply = forget_running, lose_a_label
+    SqlLedger("sqlite:///roigate.db").close()
     with closing(sqlite3.connect("roigate.db")) as database:
         database.execute("DROP INDEX IF EXISTS one_running_job")
     daemon.main()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.evidence.server import await_port, call, connect, free_port
+from tests.daemon.server import await_port, call, connect, free_port
 
 
 class Process:

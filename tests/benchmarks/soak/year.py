@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from roigate.service.alerts.notices import headline
+from roigate.operations.alerts.notices import headline
 from tests.benchmarks.soak.outside import OUTAGE, Cloud, Inbox, Logs
 from tests.benchmarks.soak.plan import CLOCK_JUMPS, DAY, START
 from tests.benchmarks.soak.process import Process
-from tests.service.alerts.hook import Hook
+from tests.operations.alerts.hook import Hook
 
 ROOM_BYTES = 40_000
 """What is left on a full disk, so that a write fails part of the way through."""

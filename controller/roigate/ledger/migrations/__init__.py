@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
-from roigate.core.errors import InputError
+from roigate.domain.errors import InputError
 
 _FOLDER = Path(__file__).parent
 

@@ -1,1 +1,1 @@
-"""The audit: what adaptation cost and returned, and what to change. Pure analysis over plain values."""
+"""An audit as tables, a page and files."""

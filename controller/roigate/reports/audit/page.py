@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from roigate.core.wording import when
+from roigate.audit.results import Audit, AuditFinding, ModelAudit, Verdict
+from roigate.audit.summary import loss_values
+from roigate.domain.formatting import when
 from roigate.reports.audit import tables
-from roigate.reports.audit.results import Audit, Finding, ModelAudit, Verdict
-from roigate.reports.audit.words import loss_values
 from roigate.reports.blocks import Block, Cell, Plots, Section, Table, Text, Tone
 from roigate.reports.page import render_page
 from roigate.reports.return_plots import interval_plot, roi_plot, spend_plot, staleness_plot
@@ -59,5 +59,5 @@ def _model(model: ModelAudit) -> list[Block]:
     ]
 
 
-def _warnings(findings: Iterable[Finding]) -> list[Block]:
+def _warnings(findings: Iterable[AuditFinding]) -> list[Block]:
     return [Text(finding.message, "warn") for finding in findings]

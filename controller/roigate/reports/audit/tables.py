@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum
 
-from roigate.core.wording import ratio, when
-from roigate.reports.audit.results import Audit, Basis, ModelAudit, Replay, Returns
-from roigate.reports.audit.words import between, roughly, span, trade
+from roigate.audit.results import Audit, Basis, ModelAudit, Returns, Verification
+from roigate.audit.summary import between, roughly, span, trade
+from roigate.domain.formatting import ratio, when
 from roigate_policies.money import dollars, usd
 
 CHANGES = ("slow-down", "speed-up")
@@ -109,7 +109,7 @@ def episodes(returns: Returns, limit: int) -> Grid:
     return Grid(("episode", "from", "rows", "gain" if valued else "loss avoided", "cost", "ROI_T"), rows, 2)
 
 
-def replay_line(replay: Replay) -> str:
+def replay_line(replay: Verification) -> str:
     skipped = f" {replay.skipped:,} on which the policy had failed were left out." if replay.skipped else ""
     return f"Replayed {replay.replayed:,} decision(s): {replay.differing:,} differ.{skipped}"
 

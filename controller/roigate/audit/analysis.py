@@ -1,0 +1,138 @@
+"""One model's audit, from its history."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+
+from roigate.audit import health, spend, summary
+from roigate.audit.best_interval import Tradeoff
+from roigate.audit.history import DAY, MONTH, History
+from roigate.audit.results import AuditFinding, CostPoint, ModelAudit, Saving
+from roigate.audit.staleness import estimate
+from roigate.audit.staleness.curves import Curves
+
+MAX_ADVICE = timedelta(days=730)
+
+
+def analyse(history: History, trifle_usd: float) -> ModelAudit:
+    """`trifle_usd` is the monthly saving below which a change is not worth making."""
+    settings, price = history.settings, spend.retrain_price(history)
+    days, month = settings.window / DAY, MONTH / settings.window
+    current = settings.slots.usual_gap / settings.window if settings.slots else history.cadence
+    returns, labels = spend.returns(history), health.label_health(history)
+    found = ModelAudit(
+        model=history.model,
+        verdict="cannot-tell",
+        summary="",
+        best_interval_days=None,
+        best_interval_range_days=None,
+        current_interval_days=current and current * days,
+        current_interval_from="schedule" if settings.slots else "history" if current else None,
+        saving=None,
+        retrain_usd=price.usd if price else None,
+        retrain_basis=price.basis if price else None,
+        loss_value=settings.loss_value,
+        loss_value_range=None,
+        break_even_loss_value=returns.break_even_loss_value,
+        balanced_loss_value=None,
+        staleness=None,
+        costs=(),
+        returns=returns,
+        spend=spend.spend(history),
+        labels=labels,
+        findings=(*health.label_findings(history, labels), *health.job_findings(history)),
+        notes=(),
+    )
+
+    def weigh(curves: Curves) -> Tradeoff | None:
+        return (
+            _tradeoff(history, curves, price.usd, current, trifle_usd / month) if price and current else None
+        )
+
+    def best_interval(curves: Curves) -> float | None:
+        tradeoff, value = weigh(curves), settings.loss_value
+        return tradeoff.advise(value)[1] if tradeoff and value else None
+
+    curves = estimate.estimate(history, best_interval)
+    tradeoff = weigh(curves) if curves else None
+    best = best_interval(curves) if curves else None
+    if curves:
+        until = max(curves.design.oldest - curves.lag, current or 0.0, 1.2 * (best or 0.0))
+        found = replace(found, staleness=estimate.describe(curves, history, until))
+    if tradeoff:
+        found = replace(
+            found,
+            break_even_loss_value=returns.break_even_loss_value or tradeoff.break_even_loss_value(),
+            balanced_loss_value=tradeoff.balanced_loss_value(),
+        )
+    if tradeoff and settings.loss_value:
+        found = _advise(found, tradeoff, settings.loss_value, settings.window)
+
+    cheap = bool(price and current and price.usd * month / current < trifle_usd)
+    if cheap and found.verdict == "cannot-tell" and labels.windows:
+        found = replace(found, verdict="keep", loss_value_range=None)
+    headline = summary.summary(found, history, cheap=cheap)
+    verdicts = () if found.verdict == "keep" else (AuditFinding(kind=found.verdict, message=headline),)
+    notes = tuple(summary.notes(found, history, capped=bool(tradeoff and best and best >= tradeoff.furthest)))
+    return replace(found, summary=headline, findings=(*verdicts, *found.findings), notes=notes)
+
+
+def _tradeoff(
+    history: History, curves: Curves, retrain_usd: float, current: float, trifle_usd: float
+) -> Tradeoff:
+    """Advice stays within the model's guards, and never reaches past the length of its logs."""
+    settings = history.settings
+    logged = history.windows[-1].index - history.windows[0].index + 1
+    longest = max(min(logged, MAX_ADVICE / settings.window), 2 * current)
+    if settings.max_age:
+        longest = min(longest, settings.max_age / settings.window)
+    shortest = settings.min_interval / settings.window if settings.min_interval else min(current, 1.0)
+    return Tradeoff(
+        curves=curves,
+        rows=history.rows_per_window,
+        retrain_usd=retrain_usd,
+        current=current,
+        shortest=min(shortest, longest),
+        longest=longest,
+        trifle_usd=trifle_usd,
+    )
+
+
+def _advise(found: ModelAudit, tradeoff: Tradeoff, loss_value: float, window: timedelta) -> ModelAudit:
+    days, month = window / DAY, MONTH / window
+    verdict, best = tradeoff.advise(loss_value)
+    shortest, longest = np.quantile(tradeoff.best_by_curve(loss_value), (0.05, 0.95)).tolist()
+    now_usd, then_usd = tradeoff.costs_usd(np.array([tradeoff.current, best]), loss_value).T * month
+    low, net = np.quantile(now_usd - then_usd, (0.05, 0.5)).tolist()
+    # The advice is itself an estimate, so the range runs up to what the true best interval might save.
+    high = max(float(np.quantile(tradeoff.most_saved_usd(loss_value), 0.95)) * month, net)
+    cash = tradeoff.cash_saved_usd(best) * month
+
+    ends = sorted((best, tradeoff.current))
+    intervals = np.unique([*np.geomspace(ends[0] / 2.5, ends[1] * 2.5, 41), *ends])
+    retraining = tradeoff.retrain_usd / intervals * month
+    least, stale, most = (
+        np.quantile(tradeoff.staleness_usd(intervals, loss_value), (0.05, 0.5, 0.95), 0) * month
+    )
+    return replace(
+        found,
+        verdict=verdict,
+        best_interval_days=best * days,
+        best_interval_range_days=(shortest * days, longest * days),
+        saving=Saving(net_usd=net, net_range_usd=(low, high), cash_usd=cash, loss_avoided_usd=net - cash),
+        loss_value_range=None if verdict == "cannot-tell" else tradeoff.holds_between(loss_value),
+        costs=tuple(
+            CostPoint(
+                interval_days=interval * days,
+                retraining_usd=cost,
+                staleness_usd=middle,
+                total_usd=cost + middle,
+                low_usd=cost + lower,
+                high_usd=cost + upper,
+            )
+            for interval, cost, lower, middle, upper in np.column_stack(
+                [intervals, retraining, least, stale, most]
+            ).tolist()
+        ),
+    )

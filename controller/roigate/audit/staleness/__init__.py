@@ -1,0 +1,1 @@
+"""The regression of loss on a version's age."""

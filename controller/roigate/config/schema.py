@@ -1,0 +1,117 @@
+"""The whole config, as checked values."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from roigate.config.audit import AuditSettings
+from roigate.config.aws import AwsSettings
+from roigate.config.monitoring import AlertSettings, MetricSettings
+from roigate.domain.settings.fields import Duration, PositiveDuration, usable_path
+from roigate.domain.settings.model import BudgetSettings, ModelSettings
+from roigate.sources.settings import SourceSettings, check_sources
+
+MIN_RETENTION = timedelta(days=62)
+
+
+def split_address(listen: str) -> tuple[str, int]:
+    host, _, port = listen.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and len(port) <= 5 and int(port) < 65_536):
+        raise ValueError("write an address and a port, such as 127.0.0.1:8750")
+    return host.strip("[]"), int(port)
+
+
+def _address(listen: str) -> str:
+    split_address(listen)
+    return listen
+
+
+def _model_name(name: str) -> str:
+    if not (0 < len(name) <= 128 and name.isprintable() and name == name.strip()):
+        raise ValueError("a model's name is 1 to 128 printable characters, with no space at either end")
+    return name
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ROIGATE_",
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    state: SecretStr = Field(SecretStr("sqlite:///roigate.db"), description="The ledger's database URL.")
+    dry_run: bool = Field(True, description="Decide and record, but launch nothing.")
+    listen: Annotated[str, AfterValidator(_address)] = Field(
+        "127.0.0.1:8750", description="The daemon's HTTP address."
+    )
+    token: SecretStr | None = Field(None, description="The bearer token, needed to listen off loopback.")
+    allowed_hosts: tuple[str, ...] = Field(
+        (), description="Other names by which a loopback daemon is called."
+    )
+    tick: PositiveDuration = Field(timedelta(minutes=1), description="How often the daemon wakes.")
+    work_dir: Annotated[Path, AfterValidator(usable_path)] = Field(
+        Path("roigate-work"), description="Local jobs' logs and artifacts, and caches."
+    )
+    policy_timeout: PositiveDuration = Field(
+        timedelta(seconds=5), description="How long a plugin may think about one model."
+    )
+    retention: Duration = Field(
+        timedelta(days=400), description="How long decisions, jobs and closed incidents are kept."
+    )
+    budget: BudgetSettings = Field(default_factory=BudgetSettings, description="The fleet's caps.")
+    audit: AuditSettings = Field(default_factory=AuditSettings, description="Audits, and their schedule.")
+    aws: AwsSettings = Field(default_factory=AwsSettings, description="Prices, and where workers run.")
+    alerts: AlertSettings = Field(default_factory=AlertSettings, description="Where incidents are sent.")
+    metrics: MetricSettings = Field(default_factory=MetricSettings, description="Metrics for CloudWatch.")
+    sources: dict[str, SourceSettings] = Field({}, description="Folders, S3 prefixes and queues of records.")
+    models: dict[Annotated[str, AfterValidator(_model_name)], ModelSettings] = Field(
+        {}, description="One table for each model."
+    )
+
+    _path: Path = PrivateAttr(Path("roigate.toml"))
+    _file_digest: str = PrivateAttr("")
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """`load_config` lays the variables over the file itself, because `[defaults]` comes after both."""
+        return (sources["init_settings"],)
+
+    @model_validator(mode="after")
+    def _safe(self) -> Self:
+        if self.retention < MIN_RETENTION:
+            raise ValueError("retention must be at least 62d, since budgets rest on two months of jobs")
+        if self.launchers & {"ec2", "sagemaker"} and not self.dry_run and self.budget.monthly_usd is None:
+            raise ValueError("budget.monthly_usd must be set before roigate launches anything on AWS")
+        if "ec2" in self.launchers and not self.dry_run and (unset := self.aws.unset_for_workers()):
+            raise ValueError(unset)
+        check_sources(self.sources, self.models)
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def file_digest(self) -> str:
+        """Of what the file said, whatever variables were laid over it."""
+        return self._file_digest
+
+    @property
+    def folder(self) -> Path:
+        """Relative paths start here, and local commands run here."""
+        return self._path.parent
+
+    @property
+    def work_folder(self) -> Path:
+        return self.folder / self.work_dir.expanduser()
+
+    @property
+    def launchers(self) -> set[str]:
+        return {job.launcher for model in self.models.values() for job in (model.train, model.score) if job}

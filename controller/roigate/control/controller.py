@@ -1,0 +1,26 @@
+"""The settings and adapters that a tick works with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from roigate.control.observe import Observation
+from roigate.control.ports import Launcher, Ledger, ScoreFiles
+from roigate.domain.decisions import Proposer
+from roigate.domain.settings.model import BudgetSettings, ModelSettings
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Controller:
+    ledger: Ledger
+    models: Mapping[str, ModelSettings]
+    config_hashes: Mapping[str, str]
+    """By model: a digest of every setting and plugin file that bears on its decisions."""
+    budget: BudgetSettings
+    proposer: Callable[[str], Proposer]
+    """The policy of that name."""
+    launcher: Callable[[str], Launcher]
+    """The launcher of that name."""
+    score_files: ScoreFiles
+    with_drift: Callable[[Observation], Observation]
+    """Adds the results of feature drift tests, for a model that has any."""
+    new_job_id: Callable[[], str]

@@ -1,0 +1,81 @@
+"""Runs of the team's own pipeline that the gate allowed, and the versions that they turn out to have made."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from roigate.control.observe import Observation
+from roigate.domain.calendar import window_of, window_start
+from roigate.domain.jobs import Job, Outcome, Quote
+from roigate.domain.settings.model import ModelSettings
+from roigate.domain.state import VersionEntry
+
+EXTERNAL = "external"
+
+
+def allowed_run(job_id: str, seen: Observation, settings: ModelSettings, quote: Quote, now: datetime) -> Job:
+    """Booked as ended at its quoted cost, since nothing will tell roigate how it went."""
+    # Losses summed by the window date a version from the window's start, which is before its run began.
+    start = window_start(window_of(now, settings.window), settings.window)
+    since = max(start, min(seen.versions[-1].trained_at, now) + timedelta.resolution)
+    return Job(
+        id=job_id,
+        model=seen.state.name,
+        kind="train",
+        version="",
+        created_at=now,
+        quote=quote,
+        settings=settings.train.frozen(),
+        progress={"versions_since": since.isoformat()},
+        outcome=Outcome(status="succeeded", cost=quote.expected, market=EXTERNAL),
+        ended_at=now,
+    )
+
+
+def is_run(job: Job) -> bool:
+    return "versions_since" in job.progress
+
+
+def versions_of_runs(jobs: Sequence[Job], versions: Sequence[VersionEntry]) -> dict[str, str]:
+    """By job id: the first version that appeared after the run began and before the next one did."""
+    outside = [version for version in versions if version.job_id is None]
+    times = [version.trained_at for version in outside]
+    found = {}
+    for run in sorted(filter(is_run, jobs), key=lambda job: job.created_at):
+        place = bisect_left(times, datetime.fromisoformat(run.progress["versions_since"]))
+        if place < len(outside):
+            found[outside[place].name] = run.id
+    return {job: version for version, job in found.items()}
+
+
+def priced_by_runs(versions: Sequence[VersionEntry], jobs: Sequence[Job]) -> list[VersionEntry]:
+    """A version with no cost of its own gets that of the run that made it."""
+    made = versions_of_runs(jobs, versions)
+    costs = {made[job.id]: job.cost_usd for job in jobs if job.id in made}
+    return [
+        replace(v, cost_usd=costs[v.name]) if v.cost_usd is None and v.name in costs else v for v in versions
+    ]
+
+
+def with_runs(seen: Observation, settings: ModelSettings) -> Observation:
+    """The latest run stands in for the newest version, until a record names one or shows that none came.
+
+    A run that deployed nothing is forgotten, or a failing pipeline would keep `max_age` quiet.
+    """
+    runs = [job for job in seen.trainings if is_run(job)]
+    if not runs:
+        return seen
+    made, versions, run = versions_of_runs(runs, seen.versions), priced_by_runs(seen.versions, runs), runs[0]
+    finished = run.created_at + max(settings.train.timeout, settings.train.duration or timedelta(0))
+    disproved = bool(seen.windows) and window_start(seen.windows[-1].index, settings.window) >= finished
+    awaited = run.id not in made and not disproved and versions[-1].trained_at <= run.created_at
+    trainings = [
+        job for job in seen.trainings if not is_run(job) or job.id in made or (awaited and job is run)
+    ]
+    if not awaited:
+        return replace(seen, versions=versions, trainings=trainings)
+    stand_in = VersionEntry(
+        name=f"run-{run.id}", trained_at=run.created_at, first_served_at=run.created_at, cost_usd=run.cost_usd
+    )
+    return replace(seen, versions=[*versions, stand_in], serving=stand_in.name, trainings=trainings)

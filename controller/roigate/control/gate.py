@@ -1,0 +1,135 @@
+"""Whether the team's own pipeline should train in this slot. The policy and the guards are the daemon's."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from roigate.control.decide import decide
+from roigate.control.external_runs import versions_of_runs
+from roigate.control.observe import UNNAMED, Observation, decision_context
+from roigate.domain.calendar import window_of, window_start
+from roigate.domain.decisions import Decision, DecisionContext, Funds, Guard, PolicyResult
+from roigate.domain.durations import format_duration
+from roigate.domain.jobs import Cost, Quote
+from roigate.domain.settings.model import ModelSettings
+from roigate_policies import Proposal
+
+EARLY_SHARE, EARLIEST = 0.1, timedelta(hours=12)
+"""A start that is early by no more than this share of the gap, and this long, is the coming slot's."""
+JITTER = timedelta(minutes=15)
+"""Two starts a week apart are seven days apart, whichever of them waited longer in a queue."""
+
+_AS_BEFORE = ", so the pipeline runs as before."
+_UNPRICED = Quote(launcher=None, expected=Cost(), worst_usd=0.0, seconds=0.0, source="", as_of=None)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GateResult:
+    model: str
+    slot: datetime
+    next_slot: datetime
+    train: bool
+    reason: str
+    advised: bool
+    """What the policy and the guards said. It differs from `train` only where the gate is not binding."""
+    binding: bool
+    guard: Guard | None = None
+    job_id: str | None = None
+    booked_usd: float | None = None
+    repeated: bool = False
+    """This slot had been answered before."""
+
+
+def slot_of(settings: ModelSettings, time: datetime) -> tuple[datetime, datetime]:
+    """The slot that a pipeline starting at `time` belongs to, and the next. With no schedule, each window."""
+    slots = settings.slots
+    if slots is None:
+        start = window_start(window_of(time, settings.window), settings.window)
+        return start, start + settings.window
+    last, coming = slots.latest(time), slots.after(time)
+    if coming - time <= min(EARLY_SHARE * (coming - last), EARLIEST):
+        return coming, slots.after(coming)
+    return last, coming
+
+
+def standing(
+    earlier: GateResult | None, *, binding: bool, paused: bool, requested: bool
+) -> GateResult | None:
+    """A slot keeps its answer, unless an operator has spoken since or the dry run has begun or ended."""
+    if earlier is None or earlier.binding != binding or paused != (earlier.guard == "pause"):
+        return None
+    return None if requested and not earlier.train else replace(earlier, repeated=True)
+
+
+def gate_context(
+    seen: Observation, settings: ModelSettings, priced: DecisionContext, wait: timedelta, now: datetime
+) -> DecisionContext:
+    """As the daemon would see it, except that the slot is due and the next chance is `wait` away."""
+    quote = priced.quote and replace(priced.quote, launcher=None, worst_usd=priced.quote.usd)
+    found = decision_context(
+        seen,
+        settings,
+        now,
+        quote=quote,
+        quote_error=priced.quote_error,
+        scoring_usd=priced.snapshot.scoring_usd,
+    )
+    newest, trained_at, least = seen.versions[-1], found.trained_at, settings.min_interval
+    # A record dates a version from its deployment, but min_interval runs from start to start.
+    made = versions_of_runs(seen.trainings, seen.versions)
+    trained_at = next(
+        (job.created_at for job in seen.trainings if made.get(job.id) == newest.name), trained_at
+    )
+    if newest.name == UNNAMED:
+        least = None  # Nothing is known of any version, so nothing says that one is too young.
+    if least:
+        least -= min(JITTER, least * EARLY_SHARE)
+    elif newest.job_id is None:
+        least = timedelta(0)  # The slots set the pace, and there may be several in a window.
+    snapshot = replace(
+        found.snapshot,
+        wait_windows=wait / settings.window,
+        schedule_windows=found.snapshot.schedule_windows or wait / settings.window,
+        schedule_due=True,
+        can_switch=False,
+    )
+    return replace(
+        found,
+        snapshot=snapshot,
+        trained_at=min(trained_at, now),
+        min_interval=least,
+    )
+
+
+def decide_slot(found: DecisionContext, advice: PolicyResult, funds: Funds) -> Decision:
+    """Where the daemon would hold a model for lack of knowledge, the gate lets the pipeline run as before."""
+    proposal, snapshot = advice.proposal, found.snapshot
+    reason = _why_as_before(found, advice)
+    if reason is None and proposal and not proposal.retrain and found.max_age and not found.overdue:
+        wait = snapshot.wait_windows * snapshot.window_length
+        if snapshot.now + wait - min(JITTER, wait * EARLY_SHARE) > found.trained_at + found.max_age:
+            age = format_duration(found.max_age)
+            reason = f"The newest version would pass max_age ({age}) before the next slot."
+    if reason is not None:
+        advice = PolicyResult(proposal=Proposal(retrain=True, reason=reason))
+        found = replace(found, valued=True, quote=found.quote or _UNPRICED)
+    decision = decide(found, advice, funds)
+    if not decision.retrain:
+        decision = replace(decision, reason=decision.reason.replace(_AS_BEFORE, "."))
+    return replace(decision, serve=None, challenger=False)
+
+
+def _why_as_before(found: DecisionContext, advice: PolicyResult) -> str | None:
+    if not found.valued:
+        cause = "No loss_value is set"
+    elif found.quote is None:
+        cause = f"A retrain has no price ({found.quote_error})"
+    elif advice.proposal is None:
+        cause = f"The policy cannot judge ({advice.error})"
+    elif found.snapshot.newest.name == UNNAMED and not found.snapshot.windows:
+        cause = "There is no evidence yet, nor any version to take an age from"
+    elif advice.proposal.on_schedule and advice.proposal.retrain:
+        # A policy that declines a due slot has some other cause, such as a change freeze, and that stands.
+        cause = "There is too little recent evidence to judge"
+    else:
+        return None
+    return cause + _AS_BEFORE

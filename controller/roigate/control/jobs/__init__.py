@@ -1,0 +1,1 @@
+"""The life of train, score and promote jobs."""

@@ -1,0 +1,100 @@
+"""Following a job to its end, and booking what it cost and made."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from math import fsum
+from typing import Any
+
+from roigate.control.budget import booking_time
+from roigate.control.controller import Controller
+from roigate.control.observe import RECENT_JOBS, failures
+from roigate.control.ports import Transaction
+from roigate.control.quotes import with_fixed
+from roigate.domain.errors import InputError, LedgerError, SupersededError
+from roigate.domain.jobs import DRY_RUN, Job, Outcome
+from roigate.domain.settings.job import JobSettings
+from roigate.domain.state import Deployment, VersionEntry
+
+
+def reconcile_job(controller: Controller, job: Job, now: datetime) -> Job:
+    """Advance one job, and return it as it now stands. A launcher's error touches this job alone."""
+    ledger = controller.ledger
+
+    def save(progress: Mapping[str, Any]) -> None:
+        nonlocal job
+        with ledger.write() as tx:
+            job = tx.jobs.update(replace(job, progress=progress))
+
+    try:
+        outcome = controller.launcher(job.quote.launcher or DRY_RUN).advance(job, now, save)
+        if job.kind == "score" and outcome is not None and outcome.status == "succeeded":
+            outcome = _take_scores(controller, job, outcome, now)
+        trouble = job.progress.get("warning")
+    except SupersededError:
+        return job
+    except LedgerError:
+        raise
+    except Exception as error:
+        outcome, trouble = None, f"The {job.kind} job {job.id} cannot be followed: {error}"
+    try:
+        with ledger.write() as tx:
+            tx.incidents.report(job.model, {f"{job.kind}-launcher": trouble}, now)
+            job = job if outcome is None else _finish_job(controller, tx, job, outcome, now)
+    except SupersededError:
+        return job
+    if job.kind == "score" and job.outcome is not None:
+        controller.score_files.discard(job, job.outcome.artifact if job.status == "succeeded" else None)
+    return job
+
+
+def _take_scores(controller: Controller, job: Job, outcome: Outcome, now: datetime) -> Outcome:
+    """Before the job is closed, so that a crash between the two loses nothing."""
+    try:
+        controller.score_files.take_output(job, outcome.artifact or "", now)
+    except InputError as error:
+        return replace(outcome, status="failed", error=str(error))
+    return outcome
+
+
+def _finish_job(controller: Controller, tx: Transaction, job: Job, outcome: Outcome, now: datetime) -> Job:
+    if outcome.started:
+        outcome = replace(outcome, cost=with_fixed(outcome.cost, JobSettings.of(job)))
+    failed_before = failures(tx.jobs.latest(job.model, job.kind, RECENT_JOBS))
+    job = tx.jobs.update(replace(job, outcome=outcome, ended_at=booking_time(tx, now)))
+    tx.models.wake(["training"], job.model)
+    if outcome.status == "failed":
+        tx.models.touch(job.model)
+        # One failed run may be bad luck. A second, a failed promotion or a refused launch needs a person.
+        if failed_before or not outcome.started or job.kind == "promote":
+            message = f"{len(failed_before) + 1} {job.kind} job(s) failed in a row. The last: {outcome.error}"
+            tx.incidents.report(job.model, {f"{job.kind}-failing": message}, now)
+        return job
+    if job.kind == "promote" and tx.models.get(job.model).wanted == job.version:
+        tx.models.set(job.model, wanted=None)
+    if outcome.status == "succeeded":
+        tx.incidents.report(job.model, {f"{job.kind}-failing": None}, now)
+        if job.kind == "train":
+            _add_version(controller, tx, job, fsum(each.cost_usd for each in (job, *failed_before)), now)
+        elif job.kind == "promote":
+            tx.versions.deploy(job.model, Deployment(version=job.version, serving_from=now))
+    return job
+
+
+def _add_version(controller: Controller, tx: Transaction, job: Job, cost_usd: float, now: datetime) -> None:
+    """`cost_usd` includes the failed jobs before this one: they too were the cost of making the version."""
+    artifact = job.outcome.artifact if job.outcome else None
+    tx.versions.add_trained(
+        job.model,
+        VersionEntry(
+            name=job.version, trained_at=job.created_at, cost_usd=cost_usd, artifact=artifact, job_id=job.id
+        ),
+    )
+    tx.incidents.report(job.model, {"overdue": None}, now)
+    settings = controller.models.get(job.model)
+    tx.models.set(job.model, rolled_back_at=None)
+    if not job.needs_promotion and (settings is None or settings.promote is None):
+        # With no promote command, the train command is what deploys.
+        tx.versions.deploy(job.model, Deployment(version=job.version, serving_from=now))
+    elif not job.challenger:
+        tx.models.set(job.model, wanted=job.version)

@@ -1,1 +1,0 @@
-"""Domain types, ports, guards, `decide()` and `tick()`. No I/O and no clock."""

@@ -1,0 +1,131 @@
+"""A model's decisions with their reasons, and its jobs with their logs."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import groupby
+from pathlib import Path
+
+from roigate.domain.decisions import DecisionEntry
+from roigate.domain.durations import format_duration
+from roigate.domain.formatting import when
+from roigate.domain.jobs import Job
+from roigate.launchers.local.launcher import log_tail
+from roigate.reports.blocks import Cell, Tone
+from roigate_policies.money import dollars, usd
+
+_TONES: dict[str, Tone] = {"running": "busy", "succeeded": "good", "failed": "bad", "rehearsed": "quiet"}
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DecisionView:
+    id: int
+    time: str
+    action: Cell
+    reason: str
+    grounds: str
+    job_id: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobView:
+    id: str
+    time: str
+    status: Cell
+    what: str
+    cost: Cell
+    error: str
+    details: str
+    log: str
+
+
+def decision_runs(entries: Sequence[DecisionEntry]) -> list[list[DecisionView]]:
+    """Newest first. Holds in a row form one run, so that they do not bury the retrains."""
+    views = [_decision(entry) for entry in entries]
+    runs = groupby(views, lambda view: view.action.text if view.action.tone in ("quiet", "bad") else view.id)
+    return [list(run) for _, run in runs]
+
+
+def job_views(jobs: Sequence[Job], each_kind: int, now: datetime) -> list[JobView]:
+    """Newest first. Each kind has its own share, since scoring may run every window and training monthly."""
+    shares = {"train": each_kind, "score": each_kind // 2, "promote": each_kind // 2}
+    views = []
+    for job in reversed(jobs):
+        shares[job.kind] -= 1
+        if shares[job.kind] >= 0:
+            views.append(_job(job, now))
+    return views
+
+
+def _decision(entry: DecisionEntry) -> DecisionView:
+    decision, proposal, quote = entry.decision, entry.advice.proposal, entry.quote
+    grounds = [f"Guard: {decision.guard}."] if decision.guard else []
+    if decision.serve:
+        grounds.append(f"Serve {decision.serve}.")
+    if proposal is not None and proposal.net_usd is not None:
+        span = " (90%: {} to {})".format(*map(usd, proposal.net_range_usd)) if proposal.net_range_usd else ""
+        grounds.append(f"Net return of a retrain ≈ {usd(proposal.net_usd)}{span}.")
+    if quote is not None and (decision.retrain or decision.blocked):
+        grounds.append(f"Quote: {quote.describe()}.")
+    return DecisionView(
+        id=entry.id,
+        time=when(entry.time),
+        action=_action(entry),
+        reason=decision.reason,
+        grounds=" ".join(grounds),
+        job_id=entry.job_id,
+    )
+
+
+def _action(entry: DecisionEntry) -> Cell:
+    decision, quote = entry.decision, entry.quote
+    # A job with no launcher is a run that the gate allowed.
+    if decision.retrain and quote and (quote.launches or (entry.job_id and not quote.launcher)):
+        return Cell("retrain", tone="busy", badge=True)
+    if decision.retrain:
+        return Cell("would retrain" if quote and quote.launcher else "advised", tone="warn", badge=True)
+    if decision.serve:
+        return Cell("switch", tone="good", badge=True)
+    if decision.blocked and decision.guard not in ("training", "pause"):
+        return Cell("blocked", tone="bad", badge=True)
+    return Cell("hold", tone="quiet", badge=True)
+
+
+def _job(job: Job, now: datetime) -> JobView:
+    outcome, details = job.outcome, [f"Job {job.id}"]
+    if outcome is None:
+        cost = Cell(f"{dollars(job.cost_usd)} reserved", tone="quiet")
+        details.append(f"running for {format_duration(now - job.created_at)}")
+    elif outcome.status == "rehearsed":
+        cost = Cell(f"would cost ≈ {usd(job.quote.usd)}", tone="quiet")
+    else:
+        cost = Cell(dollars(job.cost_usd), estimated=job.billed_usd is None and job.cost_usd >= 0.01)
+        details += [outcome.market] * bool(outcome.market)
+        if outcome.seconds is not None:
+            details.append(f"took {format_duration(timedelta(seconds=outcome.seconds))}")
+        if outcome.peak_gib is not None:
+            details.append(f"peak memory {outcome.peak_gib:.3g} GiB")
+        details.append(f"cost {usd(job.cost_usd)}, quoted at {usd(job.quote.usd)}")
+    details += [job.quote.placement] * bool(job.quote.placement)
+    return JobView(
+        id=job.id,
+        time=when(job.created_at),
+        status=Cell(job.status, tone=_TONES[job.status], badge=True),
+        what=f"{job.kind} {job.version}".strip(),
+        cost=cost,
+        error=outcome.error if outcome else "",
+        details=" · ".join(details),
+        log=_TERMINAL_CODES.sub("", _log(job).replace("\r\n", "\n").replace("\r", "\n")).strip("\n"),
+    )
+
+
+def _log(job: Job) -> str:
+    if job.outcome is not None:
+        return job.outcome.log
+    if job.quote.launcher == "local" and "folder" in job.progress:
+        with suppress(OSError):
+            return log_tail(Path(job.progress["folder"]) / "log.txt")
+    return ""

@@ -1,0 +1,80 @@
+"""How the fleet page and the model page word the things that both show."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from urllib.parse import urlencode
+
+from roigate.domain.durations import format_duration
+from roigate.domain.formatting import counted, when
+from roigate.operations.fleet_cache import Earnings
+from roigate.operations.status import ModelStatus
+from roigate.reports.blocks import Cell, Tone
+from roigate_policies.money import dollars, usd
+
+TONES: dict[str, Tone] = {
+    "blocked": "bad",
+    "held": "bad",
+    "advised": "warn",
+    "training": "busy",
+    "requested": "busy",
+    "paused": "quiet",
+    "watching": "good",
+    "new": "quiet",
+}
+"""By state, those that most need a person first."""
+
+
+def model_address(name: str) -> str:
+    return f"model?{urlencode({'name': name})}"
+
+
+def state(status: ModelStatus, note: str = "") -> Cell:
+    return Cell(status.state, tone=TONES[status.state], badge=True, note=note)
+
+
+def age(status: ModelStatus, now: datetime) -> str:
+    return f"newest is {format_duration(now - status.trained_at)} old" if status.trained_at else ""
+
+
+def next_retrain(status: ModelStatus, now: datetime) -> Cell:
+    if status.next_retrain is None:
+        words = {"training": "under way", "requested": "requested", "advised": "advised now"}
+        if status.state in words:
+            return Cell(words[status.state])
+        return Cell("none forecast" if status.state == "watching" else "not known", tone="quiet")
+    wait = status.next_retrain - now
+    text = f"in {format_duration(wait)}" if wait.total_seconds() > 0 else "due"
+    return Cell(text, estimated=text != "due", note=when(status.next_retrain))
+
+
+def spend(used_usd: float, earned: Iterable[Earnings | None], note: str = "") -> Cell:
+    """An estimate until the jobs of all these models are known to be billed."""
+    estimated = used_usd >= 0.01 and not all(each and each.billed for each in earned)
+    return Cell(dollars(used_usd), estimated=estimated, note=note)
+
+
+def against_cap(
+    used_usd: float, cap_usd: float | None, reserved_usd: float, uncapped: str
+) -> tuple[str, float | None]:
+    """The note and the meter below a month's spend, which includes what is reserved."""
+    note = uncapped if cap_usd is None else f"of {usd(cap_usd)}"
+    note += f"; includes {dollars(reserved_usd)} reserved" if reserved_usd else ""
+    return note, None if cap_usd is None else min(used_usd / cap_usd, 1.0) if cap_usd else 1.0
+
+
+def net_return(earned: Earnings | None) -> Cell:
+    if earned is None:
+        return Cell("reading…", tone="quiet")
+    if not earned.retrains:
+        return Cell("no retrain yet", tone="quiet")
+    if earned.net_usd is not None:
+        some = f"{earned.counted:,} of " * (earned.counted < earned.retrains)
+        return signed(earned.net_usd, earned.estimated, f"over {some}{counted(earned.retrains, 'retrain')}")
+    if earned.break_even_loss_value is not None:
+        return Cell("no loss_value", tone="quiet", note=f"pays above {usd(earned.break_even_loss_value)}")
+    return Cell("not known", tone="quiet")
+
+
+def signed(amount_usd: float, estimated: bool, note: str = "") -> Cell:
+    tone: Tone = "good" if amount_usd > 0 else "bad" if amount_usd < 0 else ""
+    return Cell("+" * (amount_usd > 0) + usd(amount_usd), tone=tone, estimated=estimated, note=note)

@@ -1,0 +1,34 @@
+"""Keeping the ledger and `work_dir` in step, when one of them is moved or lost."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from roigate.wiring.app import App
+
+_FACT = "work_folder"
+
+
+def follow_move(app: App) -> None:
+    """Versions name their artifacts by whole paths, which go wrong when the folder that holds them moves."""
+    here = app.config.work_folder
+    with app.ledger.read() as tx:
+        before = tx.metadata.get(_FACT)
+    if before == str(here):
+        return
+    with app.ledger.write() as tx:
+        for model in tx.models.all():
+            for version in tx.versions.all(model):
+                artifact = Path(version.artifact or "")
+                moved = here.joinpath(*artifact.parts[-3:])
+                if version.job_id and artifact.is_absolute() and not artifact.exists() and moved.is_dir():
+                    tx.versions.set(model, version.name, artifact=str(moved))
+        tx.metadata.set(_FACT, str(here))
+
+
+def note_spending(app: App) -> None:
+    """Leave a trace outside a SQLite ledger that money was spent from it, so that its loss is noticed."""
+    if (mark := app.spending_mark) is not None:
+        # The job is under way. If `work_dir` cannot be written, it fails with that cause.
+        with suppress(OSError):
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch()

@@ -1,0 +1,1 @@
+"""Frozen values and errors. No I/O and no clock."""

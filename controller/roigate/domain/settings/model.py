@@ -1,0 +1,82 @@
+"""A model's table in the config, and the fleet's budget."""
+
+import hashlib
+from datetime import timedelta
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from roigate.domain.calendar import Schedule
+from roigate.domain.settings.fields import (
+    Amount,
+    Duration,
+    PositiveAmount,
+    PositiveDuration,
+    SettingsTable,
+    Zone,
+)
+from roigate.domain.settings.job import JobSettings, PromoteSettings, ScoreSettings
+from roigate.domain.settings.loss import LOSS_NAMES, LossOptions
+from roigate.domain.settings.records import RecordSettings
+
+
+class BudgetSettings(SettingsTable):
+    monthly_usd: Amount | None = Field(
+        None, description="The cap on all jobs in a UTC calendar month. Needed before anything runs on AWS."
+    )
+    max_workers: int = Field(4, ge=0, description="The most train and score jobs that run at once.")
+
+
+class ModelSettings(SettingsTable):
+    loss: str = Field(
+        "absolute",
+        description=f"How a prediction is compared with its label: `{'`, `'.join(LOSS_NAMES)}`, or a plugin.",
+    )
+    loss_options: LossOptions = Field(default_factory=LossOptions, description="Parameters of the loss.")
+    loss_value: PositiveAmount | None = Field(
+        None, description="USD per unit of loss. Without it roigate reports, and never retrains unasked."
+    )
+    window: PositiveDuration = Field(timedelta(days=1), description="The span over which loss is summed.")
+    label_delay: Duration = Field(timedelta(0), description="How long after a prediction its label is due.")
+    schedule: str | None = Field(
+        None, description="Cron text for what the team does today: the fallback and the yardstick."
+    )
+    timezone: Zone = Field("UTC", description="The zone in which `schedule` is read.")
+    policy: str = Field("default", description="A built-in, a plugin's name, or `./file.py`.")
+    min_interval: Duration | None = Field(
+        None, description="The least time between two retrains. If unset, a policy gets one per window."
+    )
+    max_age: PositiveDuration | None = Field(
+        None, description="Retrain when the newest version is this old, whatever the policy says."
+    )
+    monthly_usd: Amount | None = Field(None, description="The cap on this model's jobs in a month.")
+    train: JobSettings = Field(
+        default_factory=lambda: JobSettings(launcher="external"), description="How a version is made."
+    )
+    score: ScoreSettings | None = Field(None, description="How kept versions are scored.")
+    promote: PromoteSettings | None = Field(None, description="How a version is put in service.")
+    drift_tests: tuple[Literal["welch", "ks", "covariate", "concept"], ...] = Field(
+        (), description="Feature drift tests whose p-values a plugin reads in `Window.drift`."
+    )
+    records: RecordSettings = Field(default_factory=RecordSettings, description="How its records are read.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.window < timedelta(seconds=1):
+            raise ValueError("window must be at least 1s")
+        if self.schedule is not None:
+            Schedule(self.schedule, self.timezone)
+        if self.max_age and self.min_interval and self.max_age < self.min_interval:
+            raise ValueError("max_age is shorter than min_interval, so both cannot hold: change one")
+        if self.score and self.score.launcher == "external":
+            raise ValueError("score cannot be external: remove the table and send shadow records instead")
+        return self
+
+    @cached_property
+    def slots(self) -> Schedule | None:
+        return None if self.schedule is None else Schedule(self.schedule, self.timezone)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

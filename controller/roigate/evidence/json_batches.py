@@ -1,0 +1,82 @@
+"""Decodes a JSON array of records, as sent over HTTP."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from roigate.domain.errors import InputError
+from roigate.domain.records import RECORD_TYPES, Kind, Record
+from roigate.evidence.validation import MAX_RECORDS
+
+_Scalar = str | int | float | bool | None
+_LOOSE = msgspec.json.Decoder(list[dict[str, _Scalar | dict[str, _Scalar]]])
+DECODERS: dict[Kind, msgspec.json.Decoder[Any]] = {
+    kind: msgspec.json.Decoder(list[type])  # type: ignore[valid-type]
+    for kind, type in RECORD_TYPES.items()
+}
+
+
+class TooLargeError(InputError):
+    """The same records would be taken in smaller batches."""
+
+
+def decode_batch(kind: Kind, body: bytes, names: Mapping[Any, str]) -> list[Record]:
+    """`names` gives the user's own name for a field. roigate's name for it is understood too."""
+    too_many = TooLargeError(f"a batch holds at most {MAX_RECORDS:,} records; send several")
+    # Each record opens at most two objects. Counting them spares decoding a flood of empty ones.
+    if body.count(b"{") > 3 * MAX_RECORDS:
+        raise too_many
+    body = body.removeprefix(b"\xef\xbb\xbf")
+    try:
+        try:
+            records: list[Record] = DECODERS[kind].decode(body)
+        except msgspec.ValidationError:
+            fields = {theirs: ours for ours, theirs in names.items()}
+            tidied = [_tidied(record, fields) for record in _LOOSE.decode(body)]
+            records = msgspec.convert(tidied, DECODERS[kind].type)
+    except msgspec.ValidationError as error:
+        raise InputError(explained(error)) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"the body is not a JSON array of records (NaN is not JSON): {error}") from None
+    if len(records) > MAX_RECORDS:
+        raise too_many
+    return records
+
+
+def explained(error: msgspec.DecodeError) -> str:
+    """msgspec's message, with its path in words and records counted from 1."""
+    cause, _, path = str(error).rpartition(" - at `$")
+    found = re.fullmatch(r"(?:\[(\d+)\])?\.?(.*)`", path)
+    if not cause or not found:
+        return str(error)[:300]
+    parts = [found[1] and f"record {int(found[1]) + 1}", found[2].replace("[...]", ""), cause[:300]]
+    return ": ".join(filter(None, parts))
+
+
+def _tidied(record: dict[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
+    """What JSON writers commonly do: whole numbers for ids, null for absent, other forms of time."""
+    tidy = {fields.get(key, key): value for key, value in record.items() if value is not None}
+    for key, value in tidy.items():
+        if key in ("id", "version") and type(value) is int:
+            tidy[key] = str(value)
+        elif key in ("time", "serving_from"):
+            tidy[key] = _time(value)
+        elif key == "shadow" and value in (0, 1):
+            tidy[key] = bool(value)
+    return tidy
+
+
+def _time(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    elif type(value) in (int, float):
+        # Since 1970, in the one unit that gives a year from 1973 to 2286.
+        for per_second in (1, 10**3, 10**6, 10**9):
+            if 10**8 * per_second <= value < 10**10 * per_second:
+                return datetime.fromtimestamp(value / per_second, UTC)
+    return value

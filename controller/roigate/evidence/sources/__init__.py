@@ -1,1 +1,0 @@
-"""Places that roigate fetches records from: folders, S3 prefixes and SQS queues."""

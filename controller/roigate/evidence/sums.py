@@ -1,0 +1,177 @@
+"""One window's sums, kept without rounding, and the evidence that they amount to."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from math import fsum, isclose
+from operator import attrgetter
+from typing import TypeAlias
+
+import msgspec
+
+from roigate.domain.records import LossRecord
+from roigate_policies import Window
+
+Exact: TypeAlias = list[float]
+"""Terms whose true sum is the value. Taking a term out again leaves no trace, however large it was."""
+
+
+def compact(terms: Exact) -> Exact:
+    """The same sum in as few terms as it needs: nearly always one or two."""
+    rest, kept = list(terms), []
+    while part := fsum(rest):
+        kept.append(part)
+        rest.append(-part)
+    return kept
+
+
+class Tally(msgspec.Struct, array_like=True, gc=False):
+    """Rows and their weight, those of them that have a label, and the weighted loss of each version."""
+
+    rows: Exact = []
+    weight: Exact = []
+    labelled: Exact = []
+    labelled_weight: Exact = []
+    losses: dict[str, Exact] = {}
+
+    def add(self, other: "Tally", sign: int = 1) -> None:
+        def plus(mine: Exact, theirs: Exact) -> Exact:
+            return compact(mine + (theirs if sign > 0 else [-term for term in theirs])) if theirs else mine
+
+        self.rows = plus(self.rows, other.rows)
+        self.weight = plus(self.weight, other.weight)
+        self.labelled = plus(self.labelled, other.labelled)
+        self.labelled_weight = plus(self.labelled_weight, other.labelled_weight)
+        for version, terms in other.losses.items():
+            self.losses[version] = plus(self.losses.get(version, []), terms)
+
+
+class Part(msgspec.Struct, frozen=True, gc=False):
+    """The evidence of the rows that one version served in a window."""
+
+    window: Window
+    """It has no losses if none of these rows has a label."""
+    exact: Collection[str]
+    """The versions that were compared on every one of these rows, so that nothing is scaled."""
+
+    @staticmethod
+    def of(window: Window) -> "Part":
+        """A window as one part, where no more is known of it."""
+        return Part(window, window.losses if window.labelled >= window.rows else ())
+
+    def measures(self, version: str) -> bool:
+        """Whether the gain over `version` is exact. Where it served, that is zero even with no labels."""
+        return version in self.exact or version == self.window.served
+
+
+class Sums(msgspec.Struct, array_like=True):
+    own: dict[tuple[str, bool, float], Tally] = {}
+    """Every prediction once: by its version, whether it is the one that served, and the sample rate."""
+    compared: dict[tuple[str, tuple[str, ...], float], Tally] = {}
+    """Labelled rows that several versions answered: by the one that served, all of them, and the rate."""
+
+    def add(self, other: "Sums") -> None:
+        for key, tally in other.own.items():
+            self.own.setdefault(key, Tally()).add(tally)
+        for group, tally in other.compared.items():
+            self.compared.setdefault(group, Tally()).add(tally)
+        self.own = {key: tally for key, tally in self.own.items() if tally.rows}
+        self.compared = {group: tally for group, tally in self.compared.items() if tally.labelled}
+
+    @property
+    def labelled(self) -> float:
+        return fsum(fsum(tally.labelled) for (_, served, _), tally in self.own.items() if served)
+
+    def evidence(self, index: int) -> Window | None:
+        """Losses scaled to the whole traffic, or None while no served row has a label."""
+        serving = [(version, rate, tally) for (version, served, rate), tally in self.own.items() if served]
+        traffic: dict[str, float] = defaultdict(float)
+        for version, rate, tally in sorted(serving, key=lambda each: each[:2]):
+            traffic[version] += fsum(tally.rows) / rate
+        measured = {version for version, _, tally in serving if tally.labelled_weight}
+        if not measured:
+            return None
+        main = max(sorted(measured), key=traffic.__getitem__)
+        weight = fsum(fsum(tally.weight) / rate for _, rate, tally in serving)
+        beside = [
+            (by, rate, tally) for (by, versions, rate), tally in self.compared.items() if main in versions
+        ]
+        seen = [(rate, tally) for version, rate, tally in serving if version == main]
+        seen += [(rate, tally) for by, rate, tally in beside if by != main]
+        losses = {main: _scaled(seen, main, weight)}
+        for version in sorted({version for *_, tally in beside for version in tally.losses} - {main}):
+            both = [(rate, tally) for _, rate, tally in beside if version in tally.losses]
+            if any(tally.labelled_weight for _, tally in both):
+                # Only the difference on shared rows is carried over: rows that one version alone
+                # answered may have been easier or harder, and must not count for or against it.
+                theirs = _scaled(both, version, weight)
+                losses[version] = max(losses[main] - _scaled(both, main, weight) + theirs, min(theirs, 0.0))
+        labelled = fsum(fsum(tally.labelled) for _, tally in seen)
+        aside = max(self.labelled - labelled, 0.0)
+        return Window(index, main, losses, fsum(traffic.values()), labelled, labelled_aside=aside)
+
+    def parts(self, whole: Window) -> list[Part]:
+        """`whole`, the evidence of these sums, by the version that served."""
+        serving = {version for version, served, _ in self.own if served}
+        if len(serving) == 1:
+            return [self._part(whole)]
+        parts = []
+        for version in sorted(serving):
+            own = {key: tally for key, tally in self.own.items() if key[:2] == (version, True)}
+            sums = Sums(own, {group: tally for group, tally in self.compared.items() if group[0] == version})
+            rows = fsum(fsum(tally.rows) / rate for (_, _, rate), tally in own.items())
+            parts.append(sums._part(sums.evidence(whole.index) or Window(whole.index, version, {}, rows, 0)))
+        return parts
+
+    def is_plain(self, whole: Window) -> bool:
+        """Whether `Part.of(whole)` tells all that `parts` would."""
+        (part, *others), assumed = self.parts(whole), Part.of(whole)
+        return not others and all(part.measures(each) == assumed.measures(each) for each in whole.losses)
+
+    def _part(self, window: Window) -> Part:
+        compared: dict[str, float] = {}
+        for (_, versions, _), tally in self.compared.items():
+            rows = fsum(tally.labelled)
+            for version in versions:
+                compared[version] = compared.get(version, 0.0) + rows
+        return Part(window, [version for version, rows in compared.items() if isclose(rows, window.rows)])
+
+
+def _scaled(tallies: list[tuple[float, Tally]], version: str, weight: float) -> float:
+    loss = fsum(fsum(tally.losses.get(version, ())) / rate for rate, tally in tallies)
+    return loss * min(weight / fsum(fsum(tally.labelled_weight) / rate for rate, tally in tallies), 1e100)
+
+
+class WindowSums(msgspec.Struct, array_like=True):
+    joined: Sums = msgspec.field(default_factory=Sums)
+    reported: Sums = msgspec.field(default_factory=Sums)
+
+    @property
+    def fullest(self) -> Sums:
+        """Raw rows and `losses` records of one window describe the same traffic, so only one counts."""
+        if not self.joined.own or self.reported.labelled > self.joined.labelled:
+            return self.reported
+        return self.joined
+
+
+def reported_sums(records: Iterable[LossRecord]) -> Sums:
+    """The sums of one window's `losses` records. A shadow is compared with what served at its time."""
+    sums = Sums()
+    ordered = sorted((each for each in records if each.rows), key=attrgetter("rows", "version", "time"))
+    for record in ordered:
+        own = sums.own.setdefault((record.version, not record.shadow, 1.0), Tally())
+        rows = [record.rows]
+        own.add(Tally(rows, rows, rows, rows, {record.version: [record.loss]}))
+    whole = sums.evidence(0)
+    if whole is None:
+        return sums
+    served_at = {record.time: record for record in ordered if not record.shadow}
+    for shadow in (record for record in ordered if record.shadow):
+        peer = served_at.get(shadow.time)
+        served, size, loss = (
+            (peer.version, peer.rows, peer.loss) if peer else (whole.served, whole.rows, whole.loss)
+        )
+        if served != shadow.version:
+            losses = {served: [loss * (shadow.rows / size)], shadow.version: [shadow.loss]}
+            group = sums.compared.setdefault((served, tuple(sorted(losses)), 1.0), Tally())
+            group.add(Tally(labelled=[shadow.rows], labelled_weight=[shadow.rows], losses=losses))
+    return sums

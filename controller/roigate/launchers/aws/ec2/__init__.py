@@ -1,0 +1,1 @@
+"""Jobs on EC2 instances."""

@@ -1,0 +1,38 @@
+"""One EC2 job at one tick: what starting an attempt and watching it have in common."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from roigate.domain.jobs import Job
+from roigate.domain.settings.job import JobSettings
+from roigate.launchers.aws.context import AwsContext
+from roigate.launchers.aws.ec2.instances import Instance
+from roigate.launchers.aws.ec2.placement import Planner
+from roigate.launchers.aws.ec2.state import LaunchAttempt, Progress, Terms
+from roigate.launchers.aws.saved_progress import SavedProgress
+from roigate.launchers.aws.timeouts import SETTLE
+
+
+class AttemptBase:
+    def __init__(
+        self, context: AwsContext, planner: Planner, job: Job, saved: SavedProgress[Progress], now: datetime
+    ) -> None:
+        self.context, self.planner, self.job, self.saved, self.now = context, planner, job, saved, now
+        self.settings, self.terms = JobSettings.of(job), Terms.of(job)
+        self.account = context.account.within(self.terms.region)
+
+    def amend(self, attempt: LaunchAttempt, **changes: Any) -> LaunchAttempt:
+        self.saved.note(current=(attempt := replace(attempt, **changes)))
+        return attempt
+
+    def launched(self, attempt: LaunchAttempt, instance: Instance) -> LaunchAttempt:
+        """Note the attempt's instance. The launch is dated within what our own clock allows."""
+        return self.amend(
+            attempt,
+            request={},
+            instance_id=instance.id,
+            launched_at=min(max(instance.launched_at, attempt.first_sent_at), attempt.last_sent_at + SETTLE),
+            volume_ids=instance.volume_ids or attempt.volume_ids,
+            missing_since=None,
+        )

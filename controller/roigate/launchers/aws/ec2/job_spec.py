@@ -1,0 +1,105 @@
+"""What a worker is told: a short user-data script, and its job and files in S3."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from os.path import normpath
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from roigate.domain.errors import InputError
+from roigate.domain.jobs import Job
+from roigate.domain.settings.job import JobSettings
+from roigate.launchers.aws import bucket
+from roigate.launchers.aws.artifacts import VERSIONS_FILE
+from roigate.launchers.aws.bundle import Source, folder_files, pack, source_of
+from roigate.launchers.aws.context import AwsContext
+from roigate.launchers.aws.ec2.sizing import uses_gpu
+
+
+def user_data(region: str, bucket_name: str, job_id: str, attempt: int, minutes: int) -> str:
+    """It holds none of the user's text, so it has no secrets and stays far below the limit of 16 KB."""
+    values = {
+        "AWS_DEFAULT_REGION": region,
+        "order": bucket.order_uri(bucket_name, job_id),
+        "attempt": attempt,
+        "minutes": minutes,
+    }
+    lines = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
+    return f"#!/bin/bash\n{lines}{_beside('user_data.sh')}"
+
+
+def code_of(context: AwsContext, settings: JobSettings) -> Source:
+    """An image brings its own code, unless `source` says otherwise."""
+    if settings.source is None and settings.image:
+        return Source({}, {})
+    folder = context.folder / Path(settings.source or ".").expanduser()
+    with sending():
+        code = source_of(
+            folder, settings.source_exclude, (*context.private, context.work_folder), context.secrets
+        )
+    for name in code.withheld.keys() & set(map(normpath, settings.command)):
+        raise InputError(f"{name} holds {code.withheld[name]}, so no worker is sent it: take that out")
+    return code
+
+
+def place_order(context: AwsContext, bucket_name: str, job: Job, settings: JobSettings) -> None:
+    """Upload all that the job's workers need. Raises InputError for what cannot be sent."""
+    uri = bucket.order_uri(bucket_name, job.id)
+    artifacts = [job.environment.get("ROIGATE_PREVIOUS", "")]
+    code = code_of(context, settings)
+    bundles = {"code": code.files}
+    with sending():
+        if job.input_folder:
+            bundles["input"] = folder_files(Path(job.input_folder))
+            if listed := bundles["input"].get(VERSIONS_FILE):
+                artifacts += [each["artifact"] or "" for each in json.loads(listed.read_bytes())]
+        copies = {}
+        for number, artifact in enumerate(dict.fromkeys(artifacts)):
+            if artifact.startswith(bucket.SCHEME):
+                copies[artifact] = f"artifact-{number}"
+            # Records can name any path as an artifact, so only what a local job made is sent.
+            elif Path(artifact).is_absolute() and _made_here(context, Path(artifact)):
+                copies[artifact] = f"artifact-{number}"
+                bundles[copies[artifact]] = folder_files(Path(artifact))
+        bundles = {name: files for name, files in bundles.items() if files}
+        for name, files in bundles.items():
+            with TemporaryFile() as packed:
+                pack(files, packed)
+                packed.seek(0)
+                bucket.put(context.account, f"{uri}/{name}.tar.gz", packed)
+    order = {
+        "command": settings.command,
+        "image": settings.image,
+        "python": settings.python,
+        "gpu": uses_gpu(settings),
+        "timeout_seconds": settings.timeout.total_seconds(),
+        "overhead_seconds": settings.overhead.total_seconds(),
+        "environment": dict(job.environment),
+        "bundles": list(bundles),
+        "withheld": code.withheld,
+        "artifacts": copies,
+        "results": bucket.result_uri(bucket_name, job.id),
+        "checkpoints": bucket.checkpoint_uri(bucket_name, job.id),
+    }
+    bucket.put(context.account, f"{uri}/job.json", json.dumps(order).encode())
+    bucket.put(context.account, f"{uri}/runner.py", _beside("worker.py").encode())
+
+
+@contextmanager
+def sending() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be sent to the worker: {error.strerror}") from None
+
+
+def _made_here(context: AwsContext, path: Path) -> bool:
+    return path.is_dir() and path.resolve().is_relative_to((context.work_folder / "jobs").resolve())
+
+
+@cache
+def _beside(name: str) -> str:
+    return Path(__file__).with_name(name).read_text()

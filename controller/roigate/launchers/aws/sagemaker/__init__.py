@@ -1,0 +1,1 @@
+"""Jobs as executions of a SageMaker pipeline."""

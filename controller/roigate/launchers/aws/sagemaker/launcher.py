@@ -1,0 +1,72 @@
+"""The SageMaker launcher: it quotes a team's own pipeline, and stops executions that no job is following."""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from statistics import median
+
+from roigate.control.ports import Save
+from roigate.domain.errors import InputError
+from roigate.domain.jobs import Job, Outcome, Quote
+from roigate.domain.settings.job import JobSettings
+from roigate.launchers.aws.context import AwsContext
+from roigate.launchers.aws.orphans import Sweeper
+from roigate.launchers.aws.sagemaker.execution import (
+    PipelineRun,
+    display_prefix,
+    pipeline_cost,
+    stop_execution,
+)
+
+_NEWEST = {"SortOrder": "Descending", "MaxResults": 100}
+
+
+class SageMakerLauncher:
+    def __init__(self, context: AwsContext, pipelines: Collection[str]) -> None:
+        self._context, self._pipelines = context, pipelines
+        self._prefix = display_prefix(context)
+        self._sweeper = Sweeper(self._sweep)
+
+    def quote(
+        self, settings: JobSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
+    ) -> Quote:
+        good = [
+            j.outcome
+            for j in past
+            if j.outcome and (j.quote.launcher, j.status) == ("sagemaker", "succeeded")
+        ]
+        guess = settings.guessed_duration.total_seconds()
+        seconds = median([outcome.seconds or 0.0 for outcome in good[:5]] or [guess])
+        limit_seconds = (settings.timeout + self._context.margin).total_seconds()
+        return Quote(
+            launcher="sagemaker",
+            expected=pipeline_cost(settings, seconds),
+            worst_usd=pipeline_cost(settings, limit_seconds).total_usd,
+            seconds=seconds,
+            source="the job's settings",
+            as_of=None,
+            placement=f"the pipeline {settings.pipeline}",
+            terms={"region": self._context.account.region, "limit_seconds": limit_seconds},
+        )
+
+    def advance(self, job: Job, now: datetime, save: Save) -> Outcome | None:
+        try:
+            return PipelineRun(self._context, job, now, save).step()
+        except InputError as error:
+            return Outcome(status="failed", started=False, error=str(error), market="sagemaker")
+
+    def sweep(self, now: datetime) -> Sequence[str]:
+        return self._sweeper(now)
+
+    def _sweep(self) -> Iterator[str]:
+        account = self._context.account
+        for pipeline in self._pipelines:
+            listed = account.call("sagemaker", "list_pipeline_executions", PipelineName=pipeline, **_NEWEST)
+            for each in listed["PipelineExecutionSummaries"]:
+                name, arn = each.get("PipelineExecutionDisplayName") or "", each["PipelineExecutionArn"]
+                if each["PipelineExecutionStatus"] != "Executing" or not name.startswith(self._prefix):
+                    continue
+                # Read after the listing, so that a job that a rival has just opened is there.
+                job = self._context.store.job(name.removeprefix(self._prefix))
+                if job is None or job.outcome or job.progress.get("arn") not in (None, arn):
+                    stop_execution(account, arn)
+                    yield f"The pipeline execution {arn} was stopped: no running job was following it."

@@ -1,0 +1,42 @@
+"""How long the launchers bear with AWS."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+SETTLE = timedelta(minutes=5)
+"""How long a launch may take to arrive and to show in a listing."""
+
+PATIENCE = timedelta(minutes=15)
+"""How long throttling or an outage goes on before it raises an alert."""
+
+BLIND = timedelta(hours=6)
+BLIND_TICKS = 20
+
+TOKEN_LIFE = timedelta(hours=12)
+"""A launch is not sent again after this, lest AWS have forgotten its token."""
+
+MAX_SENDS = 10
+"""Of one token."""
+
+
+@dataclass(frozen=True, slots=True)
+class FailureStreak:
+    """The ticks in a row at which a job met an error."""
+
+    since: datetime
+    ticks: int
+
+    @staticmethod
+    def after(before: "FailureStreak | None", now: datetime) -> "FailureStreak":
+        return (
+            FailureStreak(before.since, min(before.ticks + 1, BLIND_TICKS))
+            if before
+            else FailureStreak(now, 1)
+        )
+
+    def should_alert(self, now: datetime) -> bool:
+        return now - self.since >= PATIENCE
+
+    def should_give_up(self, now: datetime) -> bool:
+        """Time alone will not do: the controller may have been down between two unlucky calls."""
+        return now - self.since >= BLIND and self.ticks >= BLIND_TICKS

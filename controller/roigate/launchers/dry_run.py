@@ -1,0 +1,28 @@
+"""The launcher of a dry run: it quotes as the real one would, and starts nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from roigate.control.ports import Launcher, Save
+from roigate.domain.jobs import DRY_RUN, Job, Outcome, Quote
+from roigate.domain.settings.job import JobSettings
+
+
+@dataclass(frozen=True, slots=True)
+class DryRunLauncher:
+    real: Launcher
+
+    def quote(
+        self, settings: JobSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
+    ) -> Quote:
+        return replace(self.real.quote(settings, past, staleness_usd_per_hour, now), launcher=DRY_RUN)
+
+    def advance(self, job: Job, now: datetime, save: Save) -> Outcome | None:
+        if job.quote.launcher == DRY_RUN:
+            return Outcome(status="rehearsed", started=False)
+        # A real job from before the dry run began is seen to its end, lest its worker and cost be lost.
+        return self.real.advance(job, now, save)
+
+    def sweep(self, now: datetime) -> Sequence[str]:
+        return ()

@@ -1,0 +1,1 @@
+"""Jobs as subprocesses on the controller's machine."""

@@ -1,0 +1,1 @@
+"""Backups, copies, and which process and ledger are in charge."""

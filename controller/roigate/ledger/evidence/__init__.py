@@ -1,0 +1,1 @@
+"""Storing records, and reading their sums."""

@@ -1,0 +1,153 @@
+"""Reading evidence: windows for ticks, totals for people, and sampled features for drift tests."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from math import fsum
+
+import msgspec
+from sqlalchemy import Connection, and_, bindparam, case, func, select
+
+from roigate.evidence.sums import Part, Tally, WindowSums
+from roigate.ledger.schema.evidence import (
+    examples,
+    feature_samples,
+    loads,
+    streams,
+    version_totals,
+    window_sums,
+)
+from roigate_policies import Window
+
+_WINDOW_LIST = msgspec.json.Decoder(list[Window])
+TALLY = msgspec.msgpack.Decoder(Tally)
+SUMS = msgspec.msgpack.Decoder(WindowSums)
+_OF_MODEL = streams.c.model == bindparam("model")
+_SETTLED_BASIS = case((streams.c.restated_number.is_(None), streams.c.basis))
+"""NULL while the sums are half restated, so that readers get none."""
+_BASES = select(streams.c.model, _SETTLED_BASIS)
+SHOWN_BASIS = func.coalesce(
+    select(loads.c.id)
+    .where(loads.c.model == streams.c.model, loads.c.ready)
+    .order_by(loads.c.touched_at)
+    .limit(1)
+    .correlate(streams)
+    .scalar_subquery(),
+    _SETTLED_BASIS,
+)
+"""While a load is half applied, readers get the copy of the sums that was made before it."""
+_SHOWN = and_(
+    window_sums.c.stream == select(streams.c.number).where(_OF_MODEL).scalar_subquery(),
+    window_sums.c.basis == select(SHOWN_BASIS).where(_OF_MODEL).scalar_subquery(),
+)
+_TELLING_SUMS = select(window_sums.c.number, window_sums.c.sums).where(
+    _SHOWN, window_sums.c.number <= bindparam("last"), window_sums.c.plain.is_not(True)
+)
+_WINDOWS = (
+    select(window_sums.c.evidence)
+    .where(_SHOWN, window_sums.c.number <= bindparam("last"), window_sums.c.evidence.is_not(None))
+    .order_by(window_sums.c.number.desc())
+    .limit(bindparam("limit"))
+)
+_TOTALS = select(streams.c.model, version_totals.c.version, version_totals.c.tally).where(
+    version_totals.c.stream == streams.c.number, version_totals.c.basis == SHOWN_BASIS
+)
+_LOADING = select(loads.c.id).where(loads.c.model == bindparam("model"), loads.c.ready)
+
+THIN_ROWS = 30
+"""With fewer labelled rows than this, and some unlabelled, a window's scaled loss is thin evidence."""
+
+
+def is_thin(window: Window) -> bool:
+    return window.labelled < THIN_ROWS and window.coverage < 1
+
+
+@dataclass(frozen=True, slots=True)
+class VersionTotals:
+    """As logged, served or shadow, and not scaled."""
+
+    version: str
+    predictions: float
+    labelled: float
+    loss: float | None
+    """Summed over the labelled rows. None while there are none."""
+
+
+@dataclass(frozen=True, slots=True)
+class SampledRow:
+    window: int
+    features: dict[str, float | None]
+    label: float | str | None
+
+
+class EvidenceReader:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def windows(self, model: str, *, last: int, limit: int | None = None) -> list[Window]:
+        """The latest windows with labelled rows, up to and including `last`, oldest first."""
+        parameters = {"model": model, "last": last, "limit": 2**31 - 1 if limit is None else limit}
+        found = self._connection.scalars(_WINDOWS, parameters).all()
+        return _WINDOW_LIST.decode(f"[{','.join(reversed(found))}]")
+
+    def parts(self, model: str, windows: Sequence[Window]) -> dict[int, list[Part]]:
+        """By index, the parts of those of the model's `windows` that are not plain."""
+        if not windows:
+            return {}
+        found = self._connection.execute(_TELLING_SUMS, {"model": model, "last": windows[-1].index})
+        packed = {row.number: row.sums for row in found.all()}
+        return {w.index: SUMS.decode(packed[w.index]).fullest.parts(w) for w in windows if w.index in packed}
+
+    def totals(self, models: Collection[str] | None = None) -> dict[str, list[VersionTotals]]:
+        query = _TOTALS if models is None else _TOTALS.where(streams.c.model.in_(models))
+        totals: dict[str, list[VersionTotals]] = defaultdict(list)
+        for model, version, packed in sorted(self._connection.execute(query)):
+            tally = TALLY.decode(packed)
+            if tally.rows:
+                loss = fsum(tally.losses.get(version, ())) if tally.labelled else None
+                totals[model].append(VersionTotals(version, _count(tally.rows), _count(tally.labelled), loss))
+        return dict(totals)
+
+    def unmatched_labels(self, model: str) -> int:
+        """Labels whose id no prediction has, so far."""
+        return (
+            self._connection.scalar(select(streams.c.unmatched_labels).where(_OF_MODEL), {"model": model})
+            or 0
+        )
+
+    def loading(self, model: str) -> bool:
+        """Whether a file is being applied, so that the model's sums are about to change."""
+        return self._connection.scalar(_LOADING, {"model": model}) is not None
+
+    def outdated(self, bases: Mapping[str, str]) -> list[str]:
+        """Those of the given models whose sums are not, or not yet all, on the given basis."""
+        stored = self._connection.execute(_BASES).all()
+        return [model for model, basis in stored if bases.get(model, basis) != basis]
+
+    def is_outdated(self, model: str, basis: str) -> bool:
+        row = self._connection.execute(_BASES.where(_OF_MODEL), {"model": model}).first()
+        return row is not None and row[1] != basis
+
+    def features(self, model: str, first: int, last: int) -> list[SampledRow]:
+        """The sample of the windows from `first` to `last`, both included."""
+        from roigate.ledger.evidence.rows import EXAMPLE
+
+        sample = feature_samples.c
+        same_id = and_(examples.c.stream == sample.stream, examples.c.id == sample.id)
+        query = (
+            select(sample.number, sample.features, examples.c.body)
+            .select_from(
+                feature_samples.join(streams, streams.c.number == sample.stream).join(examples, same_id)
+            )
+            .where(_OF_MODEL, sample.number.between(first, last))
+            .order_by(sample.number, sample.rank)
+        )
+        return [
+            SampledRow(window, msgspec.msgpack.decode(features), EXAMPLE.decode(body).label)
+            for window, features, body in self._connection.execute(query, {"model": model})
+        ]
+
+
+def _count(terms: list[float]) -> float:
+    total = fsum(terms)
+    return int(total) if total.is_integer() else total

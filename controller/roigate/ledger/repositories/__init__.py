@@ -1,0 +1,1 @@
+"""Reading and writing each kind of thing that the ledger keeps."""

@@ -1,0 +1,110 @@
+"""The files and messages that sources have dealt with, so that each counts once."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    delete,
+    func,
+    select,
+    text,
+)
+
+from roigate.ledger.schema.control import Time, metadata
+from roigate.ledger.upsert import upsert
+
+_FAULTY = text("fault IS NOT NULL")
+
+taken = Table(
+    "taken",
+    metadata,
+    Column("source", Text, primary_key=True),
+    # Bytes, because a file's name need not be text.
+    Column("name", LargeBinary, primary_key=True),
+    Column("mark", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("time", Time, nullable=False),
+    Column("fault", Text),
+    Column("rules", Text, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Index("taken_by_time", "source", "time"),
+    Index("taken_faults", "source", "time", sqlite_where=_FAULTY, postgresql_where=_FAULTY),
+)
+
+_NAMES_PER_QUERY = 2_000
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProcessedInput:
+    """The last that was done about one file or message."""
+
+    time: datetime
+    mark: str = ""
+    content: str = ""
+    """A digest of the content that was last stored under this name."""
+    fault: str | None = None
+    rules: str = ""
+    """A digest of the settings under which it was refused."""
+    tries: int = 0
+    """Failures in a row that were no fault of its content."""
+
+
+_TAKES = select(taken.c.name, *(taken.c[field.name] for field in fields(ProcessedInput)))
+
+
+class ProcessedInputs:
+    def __init__(self, connection: Connection, source: str) -> None:
+        self._connection, self._source = connection, source
+        self._own = taken.c.source == source
+
+    def get(self, name: str) -> ProcessedInput | None:
+        return self._read(taken.c.name == _stored(name)).get(name)
+
+    def faulty(self) -> dict[str, ProcessedInput]:
+        return self._read(taken.c.fault.is_not(None))
+
+    def faults_since(self, time: datetime) -> tuple[int, str | None]:
+        """How many, and the last."""
+        recent = (self._own, taken.c.fault.is_not(None), taken.c.time >= time)
+        count = self._connection.execute(select(func.count()).where(*recent)).scalar_one()
+        last = select(taken.c.fault).where(*recent).order_by(taken.c.time.desc()).limit(1)
+        return count, self._connection.scalar(last) if count else None
+
+    def marks(self, names: Collection[str]) -> dict[str, str]:
+        """At least those of the given names that were stored without a fault."""
+        query = select(taken.c.name, taken.c.mark).where(self._own, taken.c.fault.is_(None))
+        if len(names) <= _NAMES_PER_QUERY:
+            query = query.where(taken.c.name.in_([_stored(name) for name in names]))
+        return {_named(name): mark for name, mark in self._connection.execute(query).all()}
+
+    def put(self, name: str, take: ProcessedInput) -> None:
+        fault = take.fault and take.fault.replace("\0", "").encode(errors="backslashreplace").decode()[:1_000]
+        row = {**asdict(take), "source": self._source, "name": _stored(name), "fault": fault}
+        upsert(self._connection, taken, [row])
+
+    def forget(self, name: str) -> None:
+        self._connection.execute(delete(taken).where(self._own, taken.c.name == _stored(name)))
+
+    def forget_before(self, time: datetime) -> None:
+        self._connection.execute(delete(taken).where(self._own, taken.c.time < time))
+
+    def _read(self, condition: ColumnElement[bool]) -> dict[str, ProcessedInput]:
+        rows = [row._asdict() for row in self._connection.execute(_TAKES.where(self._own, condition))]
+        return {_named(row.pop("name")): ProcessedInput(**row) for row in rows}
+
+
+def _stored(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def _named(stored: bytes) -> str:
+    return stored.decode(errors="surrogateescape")

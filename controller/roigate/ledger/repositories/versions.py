@@ -1,0 +1,119 @@
+"""Versions and deployments. The same records give the same history in whatever order they come."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from roigate.domain.records import VersionRecord
+from roigate.domain.state import Deployment, VersionEntry
+from roigate.ledger.schema.control import deployments, versions
+from roigate.ledger.upsert import upsert
+
+_OF_MODEL = select(*(versions.c[field.name] for field in fields(VersionEntry))).where(
+    versions.c.model == bindparam("model")
+)
+_LATEST = _OF_MODEL.order_by(versions.c.trained_at.desc(), versions.c.name.desc()).limit(bindparam("limit"))
+_NAMED = _OF_MODEL.where(versions.c.name.in_(bindparam("names", expanding=True)))
+_ROW = select(versions).where(versions.c.model == bindparam("model"), versions.c.name == bindparam("name"))
+_DEPLOYMENTS = select(deployments.c.version, deployments.c.serving_from).where(
+    deployments.c.model == bindparam("model")
+)
+_LAST_DEPLOYMENT = (
+    _DEPLOYMENTS.where(deployments.c.serving_from <= bindparam("now"))
+    .order_by(deployments.c.serving_from.desc())
+    .limit(1)
+)
+
+
+class Versions:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def get(self, model: str, name: str) -> VersionEntry | None:
+        return next(iter(self._entries(_NAMED, model=model, names=[name])), None)
+
+    def recent(self, model: str, limit: int, also: Collection[str] = ()) -> list[VersionEntry]:
+        """The latest versions and those named, oldest first."""
+        found = self._entries(_LATEST, model=model, limit=limit)
+        if older := set(also) - {version.name for version in found}:
+            found += self._entries(_NAMED, model=model, names=sorted(older))
+        return sorted(found, key=_age)
+
+    def all(self, model: str) -> list[VersionEntry]:
+        return sorted(self._entries(_OF_MODEL, model=model), key=_age)
+
+    def deployments(self, model: str) -> list[Deployment]:
+        rows = self._connection.execute(_DEPLOYMENTS.order_by(deployments.c.serving_from), {"model": model})
+        return [Deployment(**row._asdict()) for row in rows]
+
+    def last_deployment(self, model: str, now: datetime) -> Deployment | None:
+        row = self._connection.execute(_LAST_DEPLOYMENT, {"model": model, "now": now}).first()
+        return None if row is None else Deployment(**row._asdict())
+
+    def add_trained(self, model: str, version: VersionEntry) -> None:
+        """Its first rows may have been logged before its job was seen to end, so their time is kept."""
+        row = asdict(version)
+        del row["first_served_at"], row["withdrawn"]
+        upsert(self._connection, versions, [{"model": model, **row}])
+
+    def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> None:
+        """Evidence names this version. That dates it only until a job or a deployment does."""
+        row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
+        if row is not None:
+            seen_at = row.trained_at if row.job_id or row.declared else min(seen_at, row.trained_at)
+            times = [time for time in (served_at, row.first_served_at) if time is not None]
+            served_at = row.first_served_at if row.declared else min(times, default=None)
+            if (seen_at, served_at) == (row.trained_at, row.first_served_at):
+                return
+        changes = {"model": model, "name": name, "trained_at": seen_at, "first_served_at": served_at}
+        upsert(self._connection, versions, [changes])
+
+    def deploy(self, model: str, deployment: Deployment) -> None:
+        self.add_records(model, [VersionRecord(deployment.version, deployment.serving_from)])
+
+    def add_records(self, model: str, records: Sequence[VersionRecord]) -> None:
+        """Each replaces another deployment at the very same moment. The caller touches the model."""
+        stored = {each.serving_from: each.version for each in self.deployments(model)}
+        sent = {record.serving_from: record.version for record in records}
+        rows = [{"model": model, "serving_from": time, "version": name} for time, name in sent.items()]
+        upsert(self._connection, deployments, rows)
+        firsts = {name: time for time, name in sorted((stored | sent).items(), reverse=True)}
+        named = {record.version: record.serving_from for record in records}
+        for name, time in named.items():
+            self._date(model, name, firsts.get(name, time))
+        for name in {stored[time] for time in sent.keys() & stored.keys()}.union(named):
+            if name not in firsts:
+                self.set(model, name, first_served_at=None, declared=False)
+            elif name not in named:
+                self._date(model, name, firsts[name])
+        details: dict[str, dict[str, Any]] = defaultdict(dict)
+        for record in records:
+            for key in ("cost_usd", "artifact"):
+                if (value := getattr(record, key)) is not None:
+                    details[record.version][key] = value
+        for name, changes in details.items():
+            self.set(model, name, **changes)
+
+    def set(self, model: str, name: str, **changes: Any) -> None:
+        self._connection.execute(
+            update(versions).where(versions.c.model == model, versions.c.name == name).values(changes)
+        )
+
+    def _date(self, model: str, name: str, first: datetime) -> None:
+        """Date a version by its first deployment."""
+        row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
+        trained_at = row.trained_at if row is not None and row.job_id else first
+        changes = {"trained_at": trained_at, "first_served_at": first, "declared": True}
+        upsert(self._connection, versions, [{"model": model, "name": name, **changes}])
+
+    def _entries(self, query: Any, **parameters: object) -> list[VersionEntry]:
+        return [VersionEntry(*row) for row in self._connection.execute(query, parameters).all()]
+
+
+def _age(version: VersionEntry) -> tuple[datetime, bool, str]:
+    """Of versions first seen together, the one that served is taken for the newer."""
+    return version.trained_at, version.first_served_at == version.trained_at, version.name

@@ -1,0 +1,1 @@
+"""The ledger's tables as they are today."""

@@ -1,0 +1,166 @@
+"""What `roigate check` looks at, beyond the config being valid."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import fmean
+from typing import Literal
+
+from roigate.config.schema import Config
+from roigate.control.candidates import observe_and_quote
+from roigate.control.incidents import STALE_WINDOWS
+from roigate.domain.decisions import DecisionContext
+from roigate.domain.errors import InputError, RoigateError
+from roigate.domain.settings.model import ModelSettings
+from roigate.ledger.admin.fencing import why_dormant
+from roigate.operations.heartbeat import daemon_status
+from roigate.operations.ingest.backlog import Backlog
+from roigate.operations.prices import refresh_prices
+from roigate.operations.status import left_the_config
+from roigate.sources.settings import SourceSettings
+from roigate.wiring.app import App
+from roigate.wiring.preflight import preflight
+from roigate_policies import Snapshot
+from roigate_policies.money import usd
+
+THIN_COVERAGE = 0.5
+MIN_RECEIVES = 5
+_MODES = {True: "dry run: nothing will be launched", False: "live: jobs will be launched"}
+
+Level = Literal["ok", "warning", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    level: Level
+    subject: str
+    message: str
+
+
+def check_config(app: App) -> None:
+    """Raise InputError for what could never run. The ledger is not opened."""
+    config = app.config
+    app.verify()
+    for name, model in config.models.items():
+        try:
+            app.sandbox.check(model.policy)
+        except InputError as error:
+            raise InputError(f"{config.path.name}: models.{name}.policy: {error}") from None
+        local = {
+            kind: job.command
+            for kind in ("train", "score")
+            if (job := getattr(model, kind)) and job.launcher == "local"
+        }
+        for kind, command in (local | ({"promote": model.promote.command} if model.promote else {})).items():
+            program = command[0]
+            if not shutil.which(config.folder / program if "/" in program else program):
+                raise InputError(
+                    f"{config.path.name}: models.{name}.{kind}.command: {program!r} is not a program "
+                    "that can be run here: check its path, and write each argument as an item of its own"
+                )
+
+
+def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
+    config = app.config
+    with app.ledger.read() as tx:
+        dormant, outdated = why_dormant(tx.connection), app.ingestor.outdated(tx)
+        running, gone = daemon_status(app, tx, now), left_the_config(app, tx, now)
+    yield CheckResult("ok", "config", f"{len(config.models)} model(s); {_MODES[config.dry_run]}")
+    if running.dry_run != config.dry_run:
+        yield CheckResult("warning", "daemon", f"the one that is running is {_MODES[running.dry_run]}")
+    for subject, warning in (("daemon", running.warning), ("config", gone)):
+        if warning:
+            yield CheckResult("warning", subject, warning)
+    if dormant:
+        mend = "if that one will never run again, put this one in charge with `roigate restore`"
+        yield CheckResult("error", "ledger", f"{app.ledger} {dormant}: {mend}")
+    else:
+        yield CheckResult("ok", "ledger", str(app.ledger))
+    try:
+        refresh_prices(app, now)
+    except RoigateError as error:
+        yield CheckResult("error", "prices", str(error))
+    yield from (CheckResult(each.level, each.subject, each.message) for each in preflight(app, now))
+    for name, source in config.sources.items():
+        try:
+            for level, message in (_files if source.path else _queue)(app, name, source, now):
+                yield CheckResult(level, f"sources.{name}", message)
+        except RoigateError as error:
+            yield CheckResult("error", f"sources.{name}", str(error))
+    for name in config.models:
+        if name in outdated:
+            yield CheckResult("warning", name, "its loss or window has changed: check again after a tick")
+        else:
+            yield from _check_model(app, name, now)
+
+
+def _files(app: App, name: str, source: SourceSettings, now: datetime) -> Iterator[tuple[Level, str]]:
+    from roigate.operations.ingest.files import FilePoll
+
+    if found := FilePoll(app, name, source, now, Backlog(app, now)).any_file():
+        yield "ok", f"it can be listed, and holds {found}"
+    else:
+        yield "warning", f"{source.path} matches no file of a configured model yet"
+
+
+def _queue(app: App, name: str, source: SourceSettings, now: datetime) -> Iterator[tuple[Level, str]]:
+    """Nothing is received, since each receive brings a message nearer to the dead letters."""
+    from roigate.sources.aws import Queue
+
+    redrive = Queue(str(source.queue), app.config.aws.region).redrive
+    if not redrive:
+        yield "warning", "the queue has no redrive policy, so a bad message comes again until it expires"
+    elif int(redrive.get("maxReceiveCount", MIN_RECEIVES)) < MIN_RECEIVES:
+        yield (
+            "warning",
+            f"a crash could dead-letter good messages: set maxReceiveCount to {MIN_RECEIVES} or more",
+        )
+    else:
+        yield "ok", "the queue was found, with its redrive policy"
+
+
+def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
+    settings = app.config.models[name]
+    context = observe_and_quote(app.controller, name, now)[1]
+    if settings.loss_value is None:
+        yield CheckResult(
+            "warning", name, "no loss_value is set, so roigate reports but never retrains unasked"
+        )
+    if settings.policy == "periodic" and settings.schedule is None:
+        yield CheckResult(
+            "warning", name, "periodic has no interval: set schedule, or write periodic:every=N"
+        )
+    for level, message in (
+        *_price(app.config, settings, context),
+        *_evidence(settings, context.snapshot),
+    ):
+        yield CheckResult(level, name, message)
+
+
+def _price(config: Config, settings: ModelSettings, context: DecisionContext) -> Iterator[tuple[Level, str]]:
+    if (quote := context.quote) is None:
+        external = settings.train.launcher == "external"
+        yield "warning" if external else "error", f"a retrain has no price: {context.quote_error}"
+        return
+    yield "ok", f"a retrain should cost {quote.describe()}"
+    caps = [cap for cap in (settings.monthly_usd, config.budget.monthly_usd) if cap is not None]
+    if caps and quote.worst_usd > min(caps):
+        shorter = ", or cut timeout" if quote.usd <= min(caps) else ""
+        yield "error", f"that worst case is over a month's {usd(min(caps))}: raise monthly_usd{shorter}"
+
+
+def _evidence(settings: ModelSettings, snapshot: Snapshot) -> Iterator[tuple[Level, str]]:
+    if not (recent := snapshot.windows[-30:]):
+        yield "warning", "no evidence yet: send records, or load them with `roigate ingest`"
+        return
+    coverage = fmean([window.coverage for window in recent], [window.rows for window in recent])
+    labelled = f"{coverage:.0%} of the rows in the last {len(recent)} windows with evidence are labelled"
+    yield "warning" if coverage < THIN_COVERAGE else "ok", labelled
+    if snapshot.missing_windows >= STALE_WINDOWS:
+        yield "warning", f"the last {snapshot.missing_windows} windows that are due have no labelled rows"
+    if settings.score is None and all(len(window.losses) == 1 for window in recent):
+        yield (
+            "warning",
+            "ROI_T needs the loss of earlier versions: add a score command, or send shadow records",
+        )

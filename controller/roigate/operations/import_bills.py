@@ -1,0 +1,116 @@
+"""Importing cost exports: estimated against billed, and correcting the jobs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from math import fsum
+from pathlib import Path
+
+from roigate.domain import bills
+from roigate.domain.bills import BillingPeriod, Statement
+from roigate.domain.errors import InputError
+from roigate.domain.jobs import Job
+from roigate.domain.settings.file_format import FileFormat
+from roigate.ledger.repositories.bills import Bills
+from roigate.ledger.transaction import SqlTransaction
+from roigate.wiring.app import App
+
+CLOUD_LAUNCHERS = ("ec2", "sagemaker")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobBill:
+    job: str
+    model: str
+    kind: str
+    created_at: datetime
+    estimated_usd: float
+    billed_usd: float | None
+    """None where the bill has no charge for it."""
+    applied: bool
+    """Whether the bill has replaced the estimate. It has not while charges may be missing."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reconciliation:
+    periods: Sequence[BillingPeriod]
+    jobs: Sequence[JobBill]
+    estimated_usd: float
+    billed_usd: float
+    """With `estimated_usd`, over the jobs whose bill has been applied."""
+    unattributed_usd: float
+
+
+def import_bills(app: App, paths: Sequence[Path], format: FileFormat, now: datetime) -> Reconciliation:
+    """Each period in the files replaces what was imported for it before. All of it happens, or none."""
+    from roigate.sources.focus_bills import read_focus
+
+    parts: dict[tuple[str, datetime], list[Statement]] = defaultdict(list)
+    seen: dict[str, Path] = {}
+    for path in paths:
+        statements = read_focus(path, format)
+        if (content := repr(statements)) in seen:
+            raise InputError(f"{path} holds the same charges as {seen[content]}: name only one of them")
+        seen[content] = path
+        for statement in statements:
+            parts[statement.account, statement.start].append(statement)
+    with app.ledger.write() as tx:
+        stored, jobs, periods = Bills(tx.connection), tx.jobs.all(), []
+        for key in sorted(parts):
+            period, by_job_usd = bills.match(parts[key], jobs, tx.metadata.get("controller_id"))
+            stored.replace(period, by_job_usd)
+            periods.append(period)
+        by_job_usd, known = stored.by_job_usd(), stored.periods()
+        jobs = [_correct(tx, job, bills.billed_usd(job, by_job_usd, known, now)) for job in jobs]
+    return _compare(periods, jobs, by_job_usd)
+
+
+def imported_bills(app: App) -> Reconciliation:
+    with app.ledger.read() as tx:
+        stored = Bills(tx.connection)
+        return _compare(stored.periods(), tx.jobs.all(), stored.by_job_usd())
+
+
+def _correct(tx: SqlTransaction, job: Job, billed_usd: float | None) -> Job:
+    if billed_usd == job.billed_usd:
+        return job
+    corrected = tx.jobs.update(replace(job, billed_usd=billed_usd))
+    version = tx.versions.get(job.model, _version_paid_for(tx, job)) if job.kind == "train" else None
+    if version and version.cost_usd is not None:
+        cost_usd = max(version.cost_usd + corrected.cost_usd - job.cost_usd, 0.0)
+        tx.versions.set(job.model, version.name, cost_usd=cost_usd)
+    tx.models.touch(job.model)
+    return corrected
+
+
+def _version_paid_for(tx: SqlTransaction, job: Job) -> str:
+    """A failed job is part of the cost of the next version that was made."""
+    later = [job] if job.status == "succeeded" else tx.jobs.all(job.model, since=job.created_at)
+    return next((each.version for each in later if (each.kind, each.status) == ("train", "succeeded")), "")
+
+
+def _compare(
+    periods: Sequence[BillingPeriod], jobs: Iterable[Job], by_job_usd: dict[str, float]
+) -> Reconciliation:
+    listed = [
+        JobBill(
+            job=job.id,
+            model=job.model,
+            kind=job.kind,
+            created_at=job.created_at,
+            estimated_usd=job.estimated_usd,
+            billed_usd=by_job_usd.get(job.id),
+            applied=job.billed_usd is not None,
+        )
+        for job in jobs
+        if job.id in by_job_usd or (job.quote.launcher in CLOUD_LAUNCHERS and job.estimated_usd)
+        if any(job.created_at < each.end and each.start <= (job.ended_at or each.start) for each in periods)
+    ]
+    return Reconciliation(
+        periods=periods,
+        jobs=listed,
+        estimated_usd=fsum(each.estimated_usd for each in listed if each.applied),
+        billed_usd=fsum(each.billed_usd or 0.0 for each in listed if each.applied),
+        unattributed_usd=fsum(period.unattributed_usd for period in periods),
+    )

@@ -1,0 +1,87 @@
+"""What operators ask for. Each is only noted here: the next tick carries it out, under the guards."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from roigate.config.load import bare_config, model_settings
+from roigate.control.observe import observe
+from roigate.domain.errors import InputError, RoigateError
+from roigate.domain.state import UNTIL_RESUMED
+from roigate.ledger.admin.fencing import refuse_dormant
+from roigate.operations.heartbeat import daemon_status
+from roigate.wiring.app import App
+
+
+def is_dry_run(app: App, now: datetime) -> bool:
+    """Of the process that will carry a request out, which may run on another config than this one."""
+    with app.ledger.read() as tx:
+        return daemon_status(app, tx, now).dry_run
+
+
+def behind_bad_config(path: Path | None, now: datetime) -> App | None:
+    """The ledger of a daemon that spends on under its old config, so that it can still be paused."""
+    with suppress(RoigateError), App(bare_config(path)) as bare:
+        if bare.ledger_file is None or bare.ledger_file.is_file():
+            with bare.ledger.read() as tx:
+                if daemon_status(bare, tx, now).daemon:
+                    return App(bare_config(path, tx.models.all()))
+    return None
+
+
+def request_retrain(app: App, model: str, now: datetime) -> bool:
+    """False if a training job is running already, since asking twice must not launch twice."""
+    model_settings(app.config, model)
+    with app.ledger.write() as tx:
+        refuse_dormant(tx.connection)
+        if any(job.status == "running" for job in tx.jobs.latest(model, "train", 1)):
+            return False
+        tx.models.touch(model, requested_at=now)
+    return True
+
+
+def pause(app: App, models: list[str], now: datetime, span: timedelta | None, reason: str) -> datetime:
+    until = UNTIL_RESUMED if span is None else now + span
+    _change(app, models, paused_until=until, pause_reason=reason)
+    return until
+
+
+def resume(app: App, models: list[str]) -> None:
+    _change(app, models, paused_until=None, pause_reason="")
+
+
+def request_rollback(app: App, model: str, target: str | None, now: datetime) -> tuple[str, str]:
+    """Withdraw the serving version in favour of `target`, or of the one before it. Returns both names."""
+    settings = model_settings(app.config, model)
+    if settings.promote is None:
+        raise InputError(
+            f"models.{model} has no promote command, so roigate cannot change what serves: add one, "
+            "or roll back yourself and send a versions record"
+        )
+    with app.ledger.write() as tx:
+        refuse_dormant(tx.connection)
+        serving = observe(tx, model, settings, now, history=1).serving
+        known = {version.name: version for version in tx.versions.all(model)}
+        if target is None:
+            past = [each.version for each in tx.versions.deployments(model) if each.serving_from <= now]
+            served = [name for name, version in known.items() if version.first_served_at] + past
+            target = next((n for n in reversed(served) if n != serving and not known[n].withdrawn), None)
+        if target is None:
+            raise InputError(f"no other version of {model} has served: name one with --to")
+        if target not in known:
+            raise InputError(f"{model} has no version {target!r}: `roigate status {model}` lists them")
+        if target == serving:
+            raise InputError(f"{target} is serving already")
+        tx.versions.set(model, serving, withdrawn=True)
+        tx.versions.set(model, target, withdrawn=False)
+        tx.models.touch(model, wanted=target, rolled_back_at=now)
+    return serving, target
+
+
+def _change(app: App, models: list[str], **changes: object) -> None:
+    for model in models:
+        model_settings(app.config, model)
+    with app.ledger.write() as tx:
+        refuse_dormant(tx.connection)
+        for model in models:
+            tx.models.touch(model, **changes)

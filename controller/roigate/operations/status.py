@@ -1,0 +1,249 @@
+"""The state of the fleet and of one model, as `status` and the dashboard show it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from math import fsum
+from typing import TYPE_CHECKING, Literal
+
+from roigate.config.load import model_settings
+from roigate.control.budget import budget_month
+from roigate.control.observe import UNNAMED, Observation, is_requested, observe
+from roigate.domain.calendar import window_start
+from roigate.domain.decisions import DecisionEntry
+from roigate.domain.jobs import Job, JobKind, JobStatus
+from roigate.domain.settings.model import ModelSettings
+from roigate.domain.state import Incident, VersionEntry
+from roigate.ledger.admin.fencing import why_dormant
+from roigate.ledger.transaction import SqlTransaction
+from roigate.operations.heartbeat import daemon_status
+from roigate.wiring.app import App
+
+if TYPE_CHECKING:
+    from roigate.audit.results import Returns
+
+State = Literal["new", "watching", "requested", "advised", "training", "blocked", "held", "paused"]
+LISTED_JOBS = 20
+FORGOTTEN_AFTER = timedelta(days=31)
+_OUTDATED = "Its loss or window has changed. Its figures are back once a tick has restated the evidence."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class VersionStatus:
+    version: str
+    trained_at: datetime
+    first_served_at: datetime | None
+    cost_usd: float | None
+    artifact: str | None
+    withdrawn: bool
+    predictions: float | None
+    labelled: float | None
+    loss: float | None
+    """Summed over its labelled rows. All three are None until a change of loss or window is restated."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobSummary:
+    id: str
+    kind: JobKind
+    status: JobStatus
+    version: str
+    created_at: datetime
+    cost_usd: float
+    """Its reservation, while it runs."""
+    seconds: float | None
+    peak_gib: float | None
+    error: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelStatus:
+    model: str
+    state: State
+    policy: str
+    serving: str | None
+    trained_at: datetime | None
+    """When the newest version was trained."""
+    next_retrain: datetime | None
+    reason: str
+    pause_reason: str
+    month_usd: float
+    """Spent or reserved this month."""
+    monthly_usd: float | None
+    versions: list[VersionStatus]
+    returns: "Returns | None" = None
+    """With `jobs`, only where one model was asked for, since it reads the whole history."""
+    jobs: list[JobSummary] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FleetStatus:
+    time: datetime
+    month: datetime
+    """Since when spending is counted. An earlier month than that of `time` while a clock leap is doubted."""
+    dormant: str | None
+    """Why no tick runs on this ledger, if it is a copy."""
+    dry_run: bool
+    """The daemon's, while one runs."""
+    last_tick: datetime | None
+    warnings: list[str]
+    """What is amiss that no tick could raise an alert for."""
+    monthly_usd: float | None
+    spent_usd: float
+    reserved_usd: float
+    workers: int
+    max_workers: int
+    alerts: list[Incident]
+    models: list[ModelStatus]
+
+
+StatusOf = Callable[[SqlTransaction, str, ModelSettings, datetime, float], ModelStatus]
+
+
+def fleet_status(
+    app: App,
+    now: datetime,
+    model: str | None = None,
+    *,
+    versions: bool = True,
+    status_of: StatusOf | None = None,
+) -> FleetStatus:
+    """Without `versions`, the time taken does not grow with the history."""
+    config, status_of = app.config, status_of or model_status
+    chosen = config.models if model is None else {model: model_settings(config, model)}
+    with app.ledger.read() as tx:
+        month, dormant = budget_month(tx, now), why_dormant(tx.connection)
+        running, committed = tx.jobs.running(), tx.jobs.committed_usd(month)
+        models = [status_of(tx, name, each, now, committed.get(name, 0.0)) for name, each in chosen.items()]
+        mode = daemon_status(app, tx, now)
+        warnings = [each for each in (mode.warning, left_the_config(app, tx, now)) if each]
+        if versions:
+            models = _with_versions(tx, models, app.ingestor.outdated(tx))
+        if model is not None:
+            from roigate.operations.audit import read_returns
+
+            jobs = [_summary(job) for job in tx.jobs.latest(model, "train", LISTED_JOBS)[::-1]]
+            models = [replace(models[0], returns=read_returns(app, tx, model, now), jobs=jobs)]
+        alerts = [each for each in tx.incidents.open() if each.subject in chosen or not each.subject]
+    reserved_usd = fsum(job.cost_usd for job in running)
+    return FleetStatus(
+        time=now,
+        month=month,
+        dormant=dormant,
+        dry_run=mode.dry_run,
+        last_tick=mode.last_tick,
+        warnings=warnings,
+        monthly_usd=config.budget.monthly_usd,
+        spent_usd=max(round(fsum(committed.values()) - reserved_usd, 12), 0.0),
+        reserved_usd=reserved_usd,
+        workers=sum(job.kind != "promote" for job in running),
+        max_workers=config.budget.max_workers,
+        alerts=alerts,
+        models=models,
+    )
+
+
+def left_the_config(app: App, tx: SqlTransaction, now: datetime) -> str | None:
+    """A model is known by its name, so one that is renamed starts afresh: unpaused, with nothing spent."""
+    lately = tx.models.decided_since(now - FORGOTTEN_AFTER)
+    if not (gone := [name for name in lately if name not in app.config.models]):
+        return None
+    return (
+        f"No longer in the config, and not watched: {', '.join(gone[:5])}{' and more' * (len(gone) > 5)}. "
+        "Versions, evidence, spend and pauses stay with the old name."
+    )
+
+
+def model_status(
+    tx: SqlTransaction, name: str, settings: ModelSettings, now: datetime, month_usd: float
+) -> ModelStatus:
+    seen = observe(tx, name, settings, now, history=1)
+    last = next(iter(tx.decisions.latest(name, 1)), None)
+    newest = seen.versions[-1]
+    state = _state(seen, settings, last, now)
+    return ModelStatus(
+        model=name,
+        state=state,
+        policy=settings.policy,
+        serving=None if seen.serving == UNNAMED else seen.serving,
+        trained_at=None if newest.name == UNNAMED else newest.trained_at,
+        next_retrain=_next_retrain(last, newest, settings) if state in ("watching", "blocked") else None,
+        reason=last.decision.reason if last else "No tick has looked at it yet.",
+        pause_reason=seen.state.pause_reason if state == "paused" else "",
+        month_usd=month_usd,
+        monthly_usd=settings.monthly_usd,
+        versions=[],
+    )
+
+
+def _state(seen: Observation, settings: ModelSettings, last: DecisionEntry | None, now: datetime) -> State:
+    state, trainings = seen.state, seen.trainings
+    if state.paused(now):
+        return "paused"
+    if trainings and trainings[0].status == "running":
+        return "training"
+    if last and last.decision.blocked and last.decision.guard not in ("training", "pause"):
+        return "blocked"
+    if is_requested(state, settings, now):
+        return "requested"
+    if last is None:
+        return "new"
+    if last.decision.retrain and last.quote and not last.quote.launches:
+        return "advised"
+    return "held" if last.decision.guard in ("policy-error", "no-price") else "watching"
+
+
+def _next_retrain(
+    last: DecisionEntry | None, newest: VersionEntry, settings: ModelSettings
+) -> datetime | None:
+    if last is None or last.advice.proposal is None:
+        return None
+    if last.decision.blocked:
+        return last.decision.until
+    window = last.advice.proposal.next_retrain
+    times = [newest.trained_at + settings.max_age] if settings.max_age else []
+    # A forecast of centuries is a way of saying never, and past the end of the calendar.
+    if window is not None and 0 < window - last.window < timedelta(days=36_500) / settings.window:
+        times.append(window_start(window, settings.window))
+    return min(times, default=None)
+
+
+def _with_versions(tx: SqlTransaction, models: list[ModelStatus], outdated: list[str]) -> list[ModelStatus]:
+    totals = tx.evidence.totals([status.model for status in models])
+    filled = []
+    for status in models:
+        sums = {each.version: each for each in totals.get(status.model, ())}
+        listed = [
+            VersionStatus(
+                version=version.name,
+                trained_at=version.trained_at,
+                first_served_at=version.first_served_at,
+                cost_usd=version.cost_usd,
+                artifact=version.artifact,
+                withdrawn=version.withdrawn,
+                predictions=own.predictions if (own := sums.get(version.name)) else 0,
+                labelled=own.labelled if own else 0,
+                loss=own.loss if own and own.labelled else None,
+            )
+            for version in tx.versions.all(status.model)
+        ]
+        if status.model in outdated:
+            listed = [replace(each, predictions=None, labelled=None, loss=None) for each in listed]
+            status = replace(status, reason=_OUTDATED)
+        filled.append(replace(status, versions=listed))
+    return filled
+
+
+def _summary(job: Job) -> JobSummary:
+    outcome = job.outcome
+    return JobSummary(
+        id=job.id,
+        kind=job.kind,
+        status=job.status,
+        version=job.version,
+        created_at=job.created_at,
+        cost_usd=job.cost_usd,
+        seconds=outcome.seconds if outcome else None,
+        peak_gib=outcome.peak_gib if outcome else None,
+        error=outcome.error if outcome else "",
+    )

@@ -1,1 +1,0 @@
-"""The daemon and what it serves over HTTP."""

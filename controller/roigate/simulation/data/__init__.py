@@ -1,0 +1,1 @@
+"""Streams and traces, read from users' files."""

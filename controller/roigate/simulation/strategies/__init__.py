@@ -1,0 +1,1 @@
+"""Adaptation strategies and intervals, measured on history."""

@@ -1,0 +1,1 @@
+"""Places that roigate fetches records, bills and prices from."""

@@ -1,0 +1,1 @@
+"""Record files in folders and S3 prefixes."""

@@ -1,0 +1,135 @@
+"""Reads a file of records in checked batches, in memory that does not grow with the file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from roigate.domain.errors import InputError
+from roigate.domain.records import RECORD_TYPES, Kind, Record
+from roigate.domain.settings.records import RecordSettings
+from roigate.evidence.json_batches import DECODERS, explained
+from roigate.evidence.losses import Loss
+from roigate.evidence.validation import MAX_RECORDS, faults, too_many_versions
+from roigate.sources.files.record_fields import Field, Fields
+from roigate.tables.cells import Cells, quoted
+from roigate.tables.open import open_cells
+
+_MEMORY_MB = 200
+_BATCH_CHARACTERS = 4 << 20
+_FAULTS_SHOWN = 5
+
+
+@dataclass
+class RecordFile:
+    """The last three fields are filled in as the file is read."""
+
+    path: Path
+    kind: Kind
+    settings: RecordSettings
+    loss: Loss
+    skip_bad_rows: bool = False
+    name: str = ""
+    """What messages call the file, if not its path."""
+    skipped: int = 0
+    first_faults: list[str] = field(default_factory=list)
+    unused_columns: list[str] = field(default_factory=list)
+
+    def batches(self) -> Iterator[tuple[Kind, list[Record]]]:
+        """Raises InputError at a bad row, which may come after good batches: stage them until the end."""
+        names: Mapping[str, str] = getattr(self.settings.columns, self.kind)
+        expected = [names.get(name, name) for name in RECORD_TYPES[self.kind].__struct_fields__]
+        source, versions, good = self.name or str(self.path), set[str](), 0
+        with open_cells(self.path, source, self.settings.format, expected, memory_mb=_MEMORY_MB) as cells:
+            if not cells.names and not cells.one("FROM cells"):
+                return
+            self._check_cells(cells, names)
+            # In order of id, a large file is written to the ledger's index from end to end, and not
+            # all over it. The records of one id keep their order.
+            rows = cells.database.execute(
+                "SELECT line, record FROM checked WHERE fault IS NULL ORDER BY id, line"
+            )
+            for batch in _cut(iter(lambda: rows.fetchmany(250), [])):
+                records = self._records(cells, batch)
+                if fault := too_many_versions(self.kind, records, versions):
+                    raise InputError(f"{source} has {fault}")
+                good += len(records)
+                yield self.kind, records
+        if self.skipped and not good:
+            raise InputError(f"{source} has no good row. {self.first_faults[0]}")
+
+    def _check_cells(self, cells: Cells, names: Mapping[str, str]) -> None:
+        if not cells.names:
+            raise InputError(f"{cells.name} holds no JSON object with a field in it")
+        reader = Fields(cells, self.kind, names, self.loss)
+        found: dict[str, Field] = {}
+        for each in msgspec.structs.fields(RECORD_TYPES[self.kind]):
+            if each.name == "features" and self.settings.features:
+                found[each.name] = reader.features(self.settings.features)
+            elif read := reader.read(each.name, each.required):
+                default = "NULL" if each.required or each.default is None else each.default
+                found[each.name] = Field(f"coalesce({read.value}, {default})", read.fault)
+        self.unused_columns = [name for name in cells.names if name not in reader.used]
+        pairs = ", ".join(f"{quoted(name)}, {each.value}" for name, each in found.items())
+        cells.database.execute(
+            f"CREATE TABLE checked AS SELECT line, {found['id'].value if 'id' in found else 0} AS id, "
+            f"coalesce(fault, {', '.join(each.fault for each in found.values())}) AS fault, "
+            f"json_object({pairs})::VARCHAR AS record FROM cells; DROP TABLE IF EXISTS fields"
+        )
+        bad = cells.database.execute(
+            f"SELECT line, fault FROM checked WHERE fault IS NOT NULL ORDER BY line LIMIT {_FAULTS_SHOWN}"
+        ).fetchall()
+        if bad:
+            count, ambiguous = cells.one(
+                "SELECT count(*), min((line, fault)) FILTER (ends_with(fault, 'in the config)')) "
+                "FROM checked WHERE fault IS NOT NULL"
+            ) or (0, None)
+            if ambiguous:
+                # Such rows are not bad, and skipping them would drop good evidence.
+                raise InputError(f"{cells.where(ambiguous[0])}: {ambiguous[1]}")
+            self._refuse(cells, bad, count)
+
+    def _records(self, cells: Cells, batch: list[tuple[int, str]]) -> list[Record]:
+        type, bad = RECORD_TYPES[self.kind], []
+        lines = [line for line, _ in batch]
+        try:
+            records: list[Any] = DECODERS[self.kind].decode(f"[{','.join([text for _, text in batch])}]")
+        except msgspec.DecodeError:
+            records, lines = [], []
+            for line, text in batch:
+                try:
+                    records.append(msgspec.json.decode(text, type=type, strict=False))
+                    lines.append(line)
+                except msgspec.DecodeError as error:
+                    bad.append((line, explained(error)))
+        refused = dict(faults(self.kind, records, self.loss))
+        bad += [(lines[at], fault) for at, fault in refused.items()]
+        if not bad:
+            return records
+        self._refuse(cells, sorted(bad), len(bad))
+        return [record for at, record in enumerate(records) if at not in refused]
+
+    def _refuse(self, cells: Cells, bad: list[tuple[int, str]], count: int) -> None:
+        shown = [f"{cells.where(line)}: {fault}" for line, fault in bad[:_FAULTS_SHOWN]]
+        if not self.skip_bad_rows:
+            more = f", and {count - len(shown):,} more bad rows" if count > len(shown) else ""
+            listed = "\n".join(shown)
+            raise InputError(f"{listed}{more}. Nothing was loaded: mend the file, or pass --skip-bad-rows")
+        self.skipped += count
+        self.first_faults = (self.first_faults + shown)[:_FAULTS_SHOWN]
+
+
+def _cut(chunks: Iterator[list[Any]]) -> Iterator[list[tuple[int, str]]]:
+    """Batches that are bounded in records and in size, since a record with features can be large."""
+    batch: list[tuple[int, str]] = []
+    characters = 0
+    for chunk in chunks:
+        batch += chunk
+        characters += sum([len(text) for _, text in chunk])
+        if len(batch) >= MAX_RECORDS or characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,31 @@
+"""Faults in a config that only show when what it names is loaded."""
+
+from collections.abc import Callable
+
+from roigate.config.schema import Config
+from roigate.domain.errors import InputError
+from roigate.plugins.policies import fingerprint, read_spec
+from roigate.plugins.sandbox import Sandbox
+from roigate.wiring.feature_drift import drift_tests
+from roigate_policies.registry import BUILT_INS
+
+
+def verify(config: Config, sandbox: Sandbox, prices: Callable[[], object]) -> None:
+    """A plugin must exist, but is not run: one that is broken holds its own models and no others."""
+    for policy, name in {model.policy: name for name, model in config.models.items()}.items():
+        try:
+            if read_spec(policy).name in BUILT_INS:
+                sandbox.check(policy)
+            else:
+                fingerprint(policy, config.folder)
+        except InputError as error:
+            raise InputError(f"{config.path.name}: models.{name}.policy: {error}") from None
+    for name, model in config.models.items():
+        try:
+            drift_tests(model.policy, model.drift_tests)
+        except InputError as error:
+            raise InputError(f"{config.path.name}: models.{name}.drift_tests: {error}") from None
+    try:
+        prices()
+    except InputError as error:
+        raise InputError(f"{config.path.name}: aws.prices: {error}") from None

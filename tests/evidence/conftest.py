@@ -1,3 +1,0 @@
-from tests.evidence.ledgers import ledger
-
-__all__ = ["ledger"]

@@ -1,0 +1,63 @@
+"""What `roigate check` finds out about AWS."""
+
+import botocore.client
+import pytest
+
+from roigate.operations.check import check_health
+from tests.infra.template import BUCKET
+from tests.launchers.fleet import config_text
+from tests.launchers.in_memory import client_error
+from tests.launchers.pipelines import PIPELINE
+
+pytest_plugins = ["tests.moto_server"]
+
+BOTH = ("", f'launcher = "sagemaker"\npipeline = "{PIPELINE}"\nextra_usd = 9')
+
+
+def findings(made, level):
+    return [each.message for each in check_health(made.app, made.cloud.now) if each.level == level]
+
+
+def test_a_sound_account_passes_and_nothing_is_launched(fleet, aws):
+    made = fleet(config_text(*BOTH))
+    assert "a DryRun launch passed and each pipeline was found in us-east-1" in findings(made, "ok")
+    assert "ec2:RunInstances" in {call.action for call in aws.calls}
+    assert aws.client("ec2").describe_instances()["Reservations"] == []
+
+
+def test_a_file_that_will_not_be_sent_is_named(fleet, aws, tmp_path):
+    (tmp_path / "setup.sh").write_text("export AWS_SECRET_ACCESS_KEY=" + "x7/Q" * 10)
+    assert any("setup.sh holds an AWS" in each for each in findings(fleet(config_text("")), "warning"))
+
+
+def test_every_missing_permission_is_named(fleet, aws, monkeypatch):
+    made, call = fleet(config_text(*BOTH)), botocore.client.BaseClient._make_api_call
+    denials = {
+        "RunInstances": "User: u is not authorized to perform: iam:PassRole on resource: r",
+        **dict.fromkeys(("PutObject", "DescribeInstances", "ListPipelineExecutions"), "Access Denied"),
+    }
+
+    def denying(client, operation, arguments):
+        if operation in denials:
+            raise client_error("UnauthorizedOperation", 403, denials[operation])
+        return call(client, operation, arguments)
+
+    monkeypatch.setattr(botocore.client.BaseClient, "_make_api_call", denying)
+    assert [message.split()[2] for message in findings(made, "error")] == [
+        "ec2:DescribeInstances",
+        "s3:PutObject",
+        "iam:PassRole",
+        "sagemaker:ListPipelineExecutions",
+    ]
+
+
+@pytest.mark.parametrize(("dry_run", "level"), [(False, "error"), (True, "warning")])
+def test_a_missing_bucket_stops_only_a_live_run(fleet, aws, dry_run, level):
+    made = fleet(config_text("", dry_run=dry_run))
+    aws.client("s3").delete_bucket(Bucket=BUCKET)
+    assert f"the bucket {BUCKET} does not exist" in findings(made, level)
+
+
+def test_a_dry_run_with_no_bucket_asks_nothing(fleet, aws):
+    made = fleet(config_text("", dry_run=True).replace(f'bucket = "{BUCKET}"', ""))
+    assert (findings(made, "error"), aws.calls) == ([], [])

@@ -1,0 +1,37 @@
+"""Installations on the fault layer."""
+
+from functools import cache
+
+import pytest
+
+from roigate.launchers.aws.client import boto_client
+from tests.launchers.fleet import Fleet, prepare_account
+from tests.launchers.in_memory import InMemory
+from tests.launchers.pipelines import CloudWithPipelines, create_pipeline
+from tests.site import START
+
+_client = cache(lambda service: boto_client(service, "us-east-1", False))
+
+
+@pytest.fixture
+def fleet(request, tmp_path):
+    """Makes a `Fleet` from a config's text: over moto if the test also takes `aws`, else in memory."""
+    made = []
+
+    def make(text):
+        if "aws" in request.fixturenames:
+            server = request.getfixturevalue("aws")
+            prepare_account(server)
+            create_pipeline(server)
+            cloud = CloudWithPipelines(_client, START, server.client("s3"))
+            server.calls.clear()
+        else:
+            memory = InMemory()
+            cloud = CloudWithPipelines(lambda _: memory, START)
+            cloud.memory = memory
+        made.append(Fleet(tmp_path, text, cloud))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.app.close()

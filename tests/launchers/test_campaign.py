@@ -1,0 +1,41 @@
+"""A quick part of the fault campaign. `python -m tests.benchmarks.faults` runs the whole."""
+
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from roigate.launchers.aws.client import boto_client
+from tests.launchers.campaign import Campaign, without_reservations, without_tokens
+from tests.launchers.fleet import prepare_account
+
+pytest_plugins = ["tests.moto_server"]
+
+
+@pytest.fixture(scope="module")
+def campaign(tmp_path_factory):
+    with closing(Campaign(tmp_path_factory.mktemp("campaign"))) as made:
+        yield made
+
+
+def test_no_schedule_breaks_a_promise(campaign):
+    verdicts = {seed: campaign.run(seed) for seed in range(45)}
+    assert {seed: verdict.broken for seed, verdict in verdicts.items() if verdict.broken} == {}
+    met = sum((verdict.counts for verdict in verdicts.values()), Counter())
+    kinds = ("crash", "rival", "lost-reply", "late", "throttle", "capacity", "quota", "listed late")
+    assert [kind for kind in (*kinds, "worker: interrupted", "job succeeded") if met[kind] < 2] == []
+
+
+def test_a_schedule_over_moto_breaks_none(campaign, aws):
+    prepare_account(aws)
+    clients = {service: boto_client(service, "us-east-1", False) for service in ("ec2", "ssm", "s3")}
+    verdict = campaign.run(1, clients.get, aws.client("s3"))
+    assert verdict.broken == {}
+    assert verdict.counts["job succeeded"] >= 2
+
+
+@pytest.mark.parametrize(
+    ("alter", "promise"), [(without_tokens, "duplicate worker"), (without_reservations, "budget overrun")]
+)
+def test_it_fails_when_a_safeguard_is_taken_out(campaign, alter, promise):
+    assert any(promise in campaign.run(seed, alter=alter).broken for seed in range(40))

@@ -1,0 +1,3 @@
+from tests.ledger.evidence.ledgers import ledger
+
+__all__ = ["ledger"]

@@ -1,0 +1,43 @@
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roigate.simulation.policies.oracle import best_schedule, is_exact, reaches
+
+
+def total(loss, retrains, by_gap, training):
+    served = [max((r for r in retrains if r + training <= now), default=0) for now in range(len(loss))]
+    return 2.5 * loss[served, range(len(loss))].sum() + by_gap[np.diff([0, *retrains])].sum()
+
+
+def search(loss, reach, by_gap, training=0):
+    def losses(version, count):
+        return loss[version, version : version + count]
+
+    return best_schedule(losses, reach, loss_value=2.5, retrain_usd=by_gap, training_windows=training)
+
+
+@given(st.integers(1, 8), st.integers(0, 3), st.integers(0, 10**6))
+def test_no_schedule_is_cheaper(windows, training, seed):
+    random = np.random.default_rng(seed)
+    loss, by_gap = random.exponential(3, (windows, windows)), random.exponential(2, windows + 1)
+    everything = [each for n in range(windows) for each in combinations(range(1, windows), n)]
+    allowed = [each for each in everything if all(b - a >= training for a, b in pairwise(each))]
+    found = search(loss, reaches(windows, max_cells=100, max_versions=100), by_gap, training)
+    assert tuple(found) in allowed
+    cheapest = min(total(loss, each, by_gap, training) for each in allowed)
+    assert total(loss, found, by_gap, training) == pytest.approx(cheapest)
+
+
+@pytest.mark.parametrize("cost", [0.5, 40, 3_000])
+def test_on_a_budget_it_stays_close_for_short_and_long_intervals(cost):
+    windows = np.arange(600)
+    loss, by_gap = 5 + 0.1 * (windows - windows[:, None]), np.full(601, float(cost))
+    exact, grid = (reaches(600, max_cells=cells, max_versions=600) for cells in (600**2, 25_000))
+    assert is_exact(exact) and not is_exact(grid)
+    assert sum(grid.values()) <= 25_600
+    best, near = (total(loss, search(loss, reach, by_gap), by_gap, 0) for reach in (exact, grid))
+    assert near == pytest.approx(best, rel=0.005)

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from roigate.domain.errors import InputError
+from roigate.simulation.data.trace import read_trace
+from roigate.tables import read_columns
+
+HEADER = "trained_at,window,rows,loss"
+# A version loses 3 in its first window, and 2 more in each after it.
+CELLS = [
+    f"{version},{window},50,{3 + 2 * (window - version)}"
+    for version in range(6)
+    for window in range(version, 6)
+]
+
+
+@pytest.fixture
+def simulate(roigate, tmp_path):
+    (tmp_path / "trace.csv").write_text("\n".join([HEADER, *reversed(CELLS)]))
+    return lambda options, **more: roigate("simulate", "--trace", "trace.csv", *options.split(), **more)
+
+
+def test_runs_are_priced_as_worked_by_hand(simulate):
+    policies, costs = "--policy periodic:every=2 --policy never", "--retrain-cost 5 --retrain-cost 70"
+    report = json.loads(simulate(f"--loss-value 2.5 {policies} {costs} --json").stdout)
+    assert [(run["policy"], run["total_usd"]) for run in report["runs"]] == [
+        ("periodic:every=2", 2.5 * 24 + 2 * 5),
+        ("periodic:every=2", 2.5 * 24 + 2 * 70),
+        ("never", 2.5 * 48),
+        ("never", 2.5 * 48),
+    ]
+    run = report["runs"][0]
+    assert (run["retrains"], run["served"], run["scored"]) == ([2, 4], [0, 0, 2, 2, 4, 4], [[]] * 6)
+    assert [(each["gain_usd"], each["cost_usd"], each["roi"]) for each in run["episodes"]] == [(20, 5, 4)] * 2
+    assert (run["mean_roi"], run["baseline_roi"]) == (4, 2.5 * 24 / 10)
+    oracles = [
+        (mark["retrains"], mark["total_usd"]) for mark in report["yardsticks"] if mark["policy"] == "oracle"
+    ]
+    assert oracles[0][1] == 70
+    assert oracles[1] == ([], 120)
+
+
+def test_the_table_and_the_page_compare_in_dollars(simulate, tmp_path):
+    printed = simulate("--loss-value 2.5 --retrain-cost 7 --html page.html").stdout
+    lines, page = [line.split() for line in printed.splitlines()], (tmp_path / "page.html").read_text()
+    assert "$74.00" in page and "Loss under default" in page
+    assert "only replayed for ROI" in page and "only scored" not in page
+    assert ["periodic:every=2", "2", "$60.00", "$14.00", "$0.00", "$74.00", "$46.00"] in lines
+    assert {"default", "never", "oracle"} <= {line[0] for line in lines if line}
+
+
+def test_a_plugin_may_print_and_pays_for_what_it_scores(simulate, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from roigate_policies import Policy, Proposal\n"
+        "class Mine(Policy):\n"
+        "    name = 'mine'\n"
+        "    def propose(self, snapshot, state):\n"
+        "        print('thinking')\n"
+        "        return Proposal(retrain=snapshot.window == 2, reason='Once.', score=('0',))\n"
+    )
+    options = "--loss-value 2 --retrain-cost 7 --scoring-cost 0.25 --label-delay 1 --policy ./mine.py --json"
+    (run,) = json.loads(simulate(options).stdout)["runs"]
+    assert run["scored"] == [[], [], [0], [0], [], []]
+    assert run["total_usd"] == 2 * (8 + 24) + 7 + 2 * 0.25
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--retrain-cost 5", "--loss-value is needed"),
+        ("--loss-value 2", "needs --retrain-cost"),
+        ("--loss-value nan --retrain-cost 5", "--loss-value"),
+        ("--loss-value 2 --retrain-cost -5", "--retrain-cost"),
+        ("--loss-value 2 --retrain-cost 5 --window 4", "drop the options for --data"),
+        ("--loss-value 2 --retrain-cost 5 --policy periodic", "periodic:every=N"),
+        ("--loss-value 2 --retrain-cost 5 --html trace.csv", "the file being read"),
+    ],
+)
+def test_bad_options(simulate, options, message):
+    assert message in simulate(options, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (CELLS[:8] + CELLS[9:], "no row for trained_at 1, window 3"),
+        (CELLS[:-1], "no row for trained_at 5, window 5"),
+        (CELLS[6:], "no row for trained_at 0, window 0"),
+        ([*CELLS, "0,900000000,50,3"], "no row for trained_at 0, window 6"),
+        ([*CELLS, CELLS[3]], "line 23: this trained_at and window were given before"),
+        ([*CELLS, "4,2,50,3"], "line 23: window is before trained_at"),
+        ([*CELLS[:-1], "5,5,50,"], "line 22: loss is missing"),
+        ([*CELLS[:-1], "5,5.5,50,3"], "line 22: window must count"),
+        ([*CELLS[:-1], "5,5,51,3"], "line 22: rows differs"),
+    ],
+)
+def test_a_faulty_trace_is_refused_by_line_or_cell(tmp_path, cells, message):
+    (tmp_path / "trace.csv").write_text("\n".join([HEADER, *cells]))
+    with pytest.raises(InputError, match=message):
+        read_trace(read_columns(tmp_path / "trace.csv"))
