@@ -82,6 +82,10 @@ class Outcome:
     peak_gib: float | None = None
     artifact: str | None = None
     """Where the job's output folder is."""
+    empty: bool = False
+    """The job is known to have left nothing in that folder."""
+    result: str = ""
+    """What a train command wrote to `ROIGATE_RESULT`."""
     log: str = ""
     """The end of its output."""
     market: str = ""
