@@ -7,11 +7,11 @@ from pydantic import Field
 
 from roigate_policies.api import Policy, Proposal, Snapshot, State
 from roigate_policies.default import pool
-from roigate_policies.default.evidence import LossMatrix
 from roigate_policies.default.fallback import follow_schedule, why_blind
+from roigate_policies.default.forecast import RetrainForecast, forecast_retrain
+from roigate_policies.default.loss_matrix import LossMatrix
+from roigate_policies.default.loss_statistics import measure
 from roigate_policies.default.serving import Switch, better_version, unscored_challenger
-from roigate_policies.default.staleness import RetrainForecast, outlook
-from roigate_policies.default.traits import measure
 from roigate_policies.default.tuning import MAX_KEPT, NEWEST_ONLY, REUSING
 from roigate_policies.money import usd
 
@@ -35,7 +35,7 @@ class Default(Policy):
             [] if price_usd is None else pool.keep(snapshot, set(state.get("dropped", ())), size, price_usd)
         )
         names = tuple(version.name for version in kept)
-        memory: dict[str, Any] = {
+        new_state: dict[str, Any] = {
             "watched_from": state.get("watched_from", snapshot.window),
             "dropped": [version.name for version in snapshot.versions if kept and version.name not in names],
             "fresh": state.get("fresh"),
@@ -44,8 +44,10 @@ class Default(Policy):
 
         why = why_blind(snapshot)
         if why or evidence is None:
-            proposal = follow_schedule(snapshot, why or "", memory["watched_from"])
-            return replace(proposal, serve=snapshot.newest.name if stuck else None, score=names, state=memory)
+            proposal = follow_schedule(snapshot, why or "", new_state["watched_from"])
+            return replace(
+                proposal, serve=snapshot.newest.name if stuck else None, score=names, state=new_state
+            )
 
         # Scores that the team supplies unasked are evidence too.
         known = {snapshot.serving, *names, *snapshot.windows[-1].losses}
@@ -53,15 +55,17 @@ class Default(Policy):
         losses = evidence.of(versions)
         reusing = size >= 2
         tuning = REUSING if reusing else NEWEST_ONLY
-        traits = measure(snapshot, evidence, versions, losses, tuning)
-        switch = better_version(snapshot, evidence, versions, losses, traits, reusing=reusing)
-        view = outlook(snapshot, evidence, traits, tuning, reusing=reusing, fresh=memory["fresh"])
+        statistics = measure(snapshot, evidence, versions, losses, tuning)
+        switch = better_version(snapshot, evidence, versions, losses, statistics, reusing=reusing)
+        forecast = forecast_retrain(
+            snapshot, evidence, statistics, tuning, reusing=reusing, fresh=new_state["fresh"]
+        )
 
-        retrain = view.wait == 0 and not snapshot.training
-        challenger = retrain and reusing and not view.shown
-        net_usd = view.staleness_usd * view.horizon - snapshot.retrain_usd
-        net_range_usd = (net_usd - view.error_usd, net_usd + view.error_usd)
-        reason = _why_retrain(snapshot, view, net_usd, net_range_usd)
+        retrain = forecast.wait == 0 and not snapshot.training
+        challenger = retrain and reusing and not forecast.shown
+        net_usd = forecast.staleness_usd * forecast.horizon - snapshot.retrain_usd
+        net_range_usd = (net_usd - forecast.error_usd, net_usd + forecast.error_usd)
+        reason = _why_retrain(snapshot, forecast, net_usd, net_range_usd)
         serve = None
         if stuck:
             serve = snapshot.newest.name
@@ -79,30 +83,32 @@ class Default(Policy):
             score=names,
             net_usd=net_usd,
             net_range_usd=net_range_usd,
-            staleness_usd=view.staleness_usd,
-            next_retrain=None if view.wait is None or snapshot.training else snapshot.window + view.wait,
-            state={**memory, "fresh": view.fresh},
+            staleness_usd=forecast.staleness_usd,
+            next_retrain=None
+            if forecast.wait is None or snapshot.training
+            else snapshot.window + forecast.wait,
+            state={**new_state, "fresh": forecast.fresh},
         )
 
 
 def _why_retrain(
-    snapshot: Snapshot, view: RetrainForecast, net_usd: float, net_range_usd: tuple[float, float]
+    snapshot: Snapshot, forecast: RetrainForecast, net_usd: float, net_range_usd: tuple[float, float]
 ) -> str:
     later = ""
     if snapshot.training:
         verdict = "A version is being trained"
-    elif view.wait == 0:
+    elif forecast.wait == 0:
         verdict = "Retraining pays"
-    elif view.wait is None:
+    elif forecast.wait is None:
         verdict = "Retraining does not pay, and no time is in sight when it would"
     else:
         verdict = "Retraining does not pay yet"
-        wait = f"{view.wait:,} window{'s' * (view.wait > 1)}"
+        wait = f"{forecast.wait:,} window{'s' * (forecast.wait > 1)}"
         later = f" The saving should grow as the version ages, and cover the cost in about {wait}."
     low_usd, high_usd = net_range_usd
     return (
-        f"{verdict}: a fresh version would now save about {usd(view.staleness_usd)} a window for "
-        f"{view.horizon:,.1f} windows and cost {usd(snapshot.retrain_usd)}, "
+        f"{verdict}: a fresh version would now save about {usd(forecast.staleness_usd)} a window for "
+        f"{forecast.horizon:,.1f} windows and cost {usd(snapshot.retrain_usd)}, "
         f"net {usd(net_usd)} (90% range {usd(low_usd)} to {usd(high_usd)}).{later}"
     )
 

@@ -7,11 +7,11 @@ from math import exp
 import numpy as np
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Floats, LossMatrix
-from roigate_policies.default.traits import LossStatistics
+from roigate_policies.default.loss_matrix import Floats, LossMatrix
+from roigate_policies.default.loss_statistics import LossStatistics
 from roigate_policies.default.tuning import (
     HEAD_START,
-    MEDIUM_MEMORY,
+    MEDIUM_FORGETTING_FACTOR,
     RECORD_BY_PERSISTENCE,
     RECORD_WEIGHT,
     REUSING,
@@ -35,7 +35,7 @@ def better_version(
     evidence: LossMatrix,
     versions: Sequence[Version],
     losses: Floats,
-    traits: LossStatistics,
+    statistics: LossStatistics,
     *,
     reusing: bool,
 ) -> Switch | None:
@@ -46,7 +46,9 @@ def better_version(
     if reusing and np.isnan(losses[serving, -RECENT_WINDOWS:]).all():
         # Its labels are not in yet, so it is judged as what served before it, only fresher.
         rival = names.index(evidence.windows[-1].served)
-        head_start = HEAD_START * traits.decay * (versions[serving].trained_at - versions[rival].trained_at)
+        head_start = (
+            HEAD_START * statistics.decay * (versions[serving].trained_at - versions[rival].trained_at)
+        )
 
     differences = losses - losses[rival]
     compared = ~np.isnan(differences)
@@ -55,8 +57,8 @@ def better_version(
     latest = relative[rows, last] - relative[rival, last]
 
     # Where a lead seldom lasts, the latest window says little and the record says more.
-    weight = RECORD_WEIGHT * exp(RECORD_BY_PERSISTENCE * traits.persistence)
-    weights = weight * evidence.weights(MEDIUM_MEMORY)
+    weight = RECORD_WEIGHT * exp(RECORD_BY_PERSISTENCE * statistics.persistence)
+    weights = weight * evidence.weights(MEDIUM_FORGETTING_FACTOR)
     record = np.where(compared, differences, 0.0) @ weights / evidence.scale[-1]
     trust = evidence.trust[last]
     excess = (trust * latest + record) / np.maximum(trust + compared @ weights, 1.0) + head_start

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Floats, LossMatrix
-from roigate_policies.default.tuning import LONG_MEMORY, Tuning
+from roigate_policies.default.loss_matrix import Floats, LossMatrix
+from roigate_policies.default.tuning import LONG_FORGETTING_FACTOR, Tuning
 
 _MIN_WINDOWS = 6
 _MIN_TRIALS = 4
@@ -67,7 +67,7 @@ def trials(snapshot: Snapshot, evidence: LossMatrix, tuning: Tuning) -> Trials:
     return Trials(
         gains=gains[paired],
         gaps=np.maximum(trained_at[numbers] - trained_at[numbers - 1], 1.0),
-        weights=evidence.weights(LONG_MEMORY)[paired],
+        weights=evidence.weights(LONG_FORGETTING_FACTOR)[paired],
         counts=counts[counts > 0],
     )
 

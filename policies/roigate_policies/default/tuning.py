@@ -1,14 +1,14 @@
 """The policy's constants. Each is a ratio or a count of windows, so one set serves every model.
 
-A memory is the weight of a window against the one after it. The values were fitted together on loss
+A forgetting factor is the weight of a window against the one after it. The values were fitted together on loss
 traces, so score a change as docs/default-policy.md does.
 """
 
 from dataclasses import dataclass
 
-SHORT_MEMORY = 0.53
-MEDIUM_MEMORY = 0.947
-LONG_MEMORY = 0.988
+SHORT_FORGETTING_FACTOR = 0.53
+MEDIUM_FORGETTING_FACTOR = 0.947
+LONG_FORGETTING_FACTOR = 0.988
 
 PRIOR_VOLATILITY = 0.845
 """Counts as one window. It is high so that a model is explored before it is believed to be stable."""
@@ -30,7 +30,7 @@ MAX_KEPT = 12
 KEPT_PER_ROOT_PRICE = 0.5
 """Versions kept, per square root of (a window's loss over the price of a score)."""
 
-SURPRISE_BY_PERSISTENCE = 2.59
+EXCESS_LOSS_BY_PERSISTENCE = 2.59
 HORIZON_POWER = 0.253
 
 
@@ -40,7 +40,7 @@ class Tuning:
 
     softening: float
     """Losses are compared as log(loss + softening * usual loss): near linear when this is large."""
-    memory: float
+    forgetting_factor: float
     """Of the present level of loss."""
     age_power: float
     """Below 1 where ageing levels off."""
@@ -53,10 +53,10 @@ class Tuning:
     """This and the other shares: how much of each part of the staleness a retrain removes."""
     spread_share: float
     max_share: float
-    """The most of the loss that ageing and luck together may claim."""
+    """The most of the loss that ageing and version_variance together may claim."""
     by_spikiness: float
-    """This and the other `by_` constants: how strongly a trait scales those parts."""
-    surprise_share: float
+    """This and the other `by_` constants: how strongly a statistic scales those parts."""
+    excess_loss_share: float
     growth_share: float
     break_share: float
     by_volatility: float
@@ -67,7 +67,7 @@ class Tuning:
 
 REUSING = Tuning(
     softening=3.38,
-    memory=0.848,
+    forgetting_factor=0.848,
     age_power=1.0,
     prior_decay=0.0977,
     prior_weight=2.4,
@@ -76,7 +76,7 @@ REUSING = Tuning(
     spread_share=0.101,
     max_share=0.33,
     by_spikiness=-1.64,
-    surprise_share=0.153,
+    excess_loss_share=0.153,
     growth_share=0.236,
     break_share=0.17,
     by_volatility=0.319,
@@ -86,7 +86,7 @@ REUSING = Tuning(
 
 NEWEST_ONLY = Tuning(
     softening=0.0416,
-    memory=0.785,
+    forgetting_factor=0.785,
     age_power=0.5,
     prior_decay=0.00445,
     prior_weight=4.74,
@@ -95,7 +95,7 @@ NEWEST_ONLY = Tuning(
     spread_share=0.116,
     max_share=1.0,
     by_spikiness=-4.17,
-    surprise_share=0.231,
+    excess_loss_share=0.231,
     growth_share=0.578,
     break_share=0.0,
     by_volatility=-0.172,

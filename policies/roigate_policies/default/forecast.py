@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Floats, LossMatrix, fading
-from roigate_policies.default.traits import LossStatistics
+from roigate_policies.default.loss_matrix import Floats, LossMatrix, fading
+from roigate_policies.default.loss_statistics import LossStatistics
 from roigate_policies.default.tuning import (
+    EXCESS_LOSS_BY_PERSISTENCE,
     HORIZON_POWER,
-    LONG_MEMORY,
-    MEDIUM_MEMORY,
-    SHORT_MEMORY,
-    SURPRISE_BY_PERSISTENCE,
+    LONG_FORGETTING_FACTOR,
+    MEDIUM_FORGETTING_FACTOR,
+    SHORT_FORGETTING_FACTOR,
     UNTRIED_RISK,
     USUAL_VOLATILITY,
     Tuning,
@@ -46,10 +46,10 @@ class RetrainForecast:
     """To be handed back with the next snapshot."""
 
 
-def outlook(
+def forecast_retrain(
     snapshot: Snapshot,
     evidence: LossMatrix,
-    traits: LossStatistics,
+    statistics: LossStatistics,
     tuning: Tuning,
     *,
     reusing: bool,
@@ -57,23 +57,23 @@ def outlook(
 ) -> RetrainForecast:
     version, began = _judged(snapshot, reusing)
     losses = evidence.best if reusing else evidence.served
-    level = evidence.mean(losses, tuning.memory)
+    level = evidence.mean(losses, tuning.forgetting_factor)
     # With a pool, the windows that came too late for the newest version's training count as well.
     unlearned = began - snapshot.label_delay if reusing else began
-    surprise = _surprise(snapshot, evidence, traits, tuning, losses, began, unlearned)
+    excess_loss = _excess_loss(snapshot, evidence, statistics, tuning, losses, began, unlearned)
     fresh = _fresh_loss(evidence, losses, version, began, fresh)
-    lasting = np.full(len(_AHEAD), _lasting_rise(evidence, traits, losses, fresh))
+    lasting = np.full(len(_AHEAD), _lasting_rise(evidence, statistics, losses, fresh))
 
     # A gate cannot come back next window, so it looks to the middle of its wait.
     ahead = _AHEAD + max(snapshot.wait_windows - 1, 0) / 2
     age = max(snapshot.window - version.trained_at, 0) + ahead
-    steadiness = exp(tuning.by_spikiness * traits.spikiness)
-    ageing = steadiness * tuning.decay_share * traits.decay * age**tuning.age_power
-    luck = steadiness * tuning.spread_share * traits.spread * np.sqrt(age)
-    share = np.maximum(ageing, 0) + luck
+    steadiness = exp(tuning.by_spikiness * statistics.spikiness)
+    ageing = steadiness * tuning.decay_share * statistics.decay * age**tuning.age_power
+    version_variance = steadiness * tuning.spread_share * statistics.spread * np.sqrt(age)
+    share = np.maximum(ageing, 0) + version_variance
     # A run of easy windows is not expected to put off the next retrain for long.
     saving = level * np.minimum(share, tuning.max_share) + (
-        surprise * 0.9**_AHEAD if surprise < 0 else surprise
+        excess_loss * 0.9**_AHEAD if excess_loss < 0 else excess_loss
     )
     saving = np.maximum(saving, 0)
     horizon = np.maximum(tuning.horizon * age**HORIZON_POWER, snapshot.wait_windows)
@@ -82,7 +82,7 @@ def outlook(
     lasted = (snapshot.window - (fresh["since"] if fresh else snapshot.window) + ahead) / 2
     if not reusing:
         # With no pool to fall back on, so will a decay that retrain after retrain has confirmed.
-        confirmed = level * np.minimum(traits.steady_decay * age, 1)
+        confirmed = level * np.minimum(statistics.steady_decay * age, 1)
         larger = confirmed * age / 2 > lasting * lasted
         lasting, lasted = np.where(larger, confirmed, lasting), np.where(larger, age / 2, lasted)
     longer = lasting * lasted > saving * horizon
@@ -91,15 +91,15 @@ def outlook(
     pays = (gain * evidence.usd > snapshot.retrain_usd) & (snapshot.age + _AHEAD > 0)
     now = float(max(saving[0], lasting[0]) if longer[0] else saving[0])
     windows = float(gain[0] / now if now else horizon[0])
-    noise = traits.volatility * max(level, traits.usual)
+    noise = statistics.volatility * max(level, statistics.usual)
     # Where loss comes in spikes, a version that looks as good may fail at the next one.
-    risk = UNTRIED_RISK * traits.spikiness**2 * traits.usual
+    risk = UNTRIED_RISK * statistics.spikiness**2 * statistics.usual
     return RetrainForecast(
         staleness_usd=now * evidence.usd,
         horizon=windows,
         error_usd=(now + noise) * windows * evidence.usd,
         wait=int(_AHEAD[pays.argmax()]) if pays.any() else None,
-        shown=bool(longer[0] or level * ageing[0] + surprise > risk),
+        shown=bool(longer[0] or level * ageing[0] + excess_loss > risk),
         fresh=fresh,
     )
 
@@ -114,10 +114,10 @@ def _judged(snapshot: Snapshot, reusing: bool) -> tuple[Version, int]:
     return serving, newest.first_served
 
 
-def _surprise(
+def _excess_loss(
     snapshot: Snapshot,
     evidence: LossMatrix,
-    traits: LossStatistics,
+    statistics: LossStatistics,
     tuning: Tuning,
     losses: Floats,
     began: int,
@@ -125,21 +125,21 @@ def _surprise(
 ) -> float:
     """The part of the present loss, over the usual and over the version's first, that a retrain removes."""
 
-    def excess(start: int, memory: float, over: float) -> float:
-        weights = evidence.weights(memory)[start:]
+    def excess(start: int, forgetting_factor: float, over: float) -> float:
+        weights = evidence.weights(forgetting_factor)[start:]
         return float(weights @ (losses[start:] - over)) / max(float(weights.sum()), 1.0)
 
-    surprise = excess(evidence.position(unlearned), tuning.memory, traits.usual)
-    removed = tuning.surprise_share * surprise
+    excess_loss = excess(evidence.position(unlearned), tuning.forgetting_factor, statistics.usual)
+    removed = tuning.excess_loss_share * excess_loss
     if (start := evidence.position(began)) < len(losses):
-        early = fading(SHORT_MEMORY, len(losses) - start)[::-1] * evidence.trust[start:]
+        early = fading(SHORT_FORGETTING_FACTOR, len(losses) - start)[::-1] * evidence.trust[start:]
         first = float(early @ losses[start:] / early.sum())
-        removed += tuning.growth_share * max(excess(start, MEDIUM_MEMORY, first), 0.0)
-    removed *= exp(SURPRISE_BY_PERSISTENCE * traits.persistence)
-    removed *= float((traits.volatility / USUAL_VOLATILITY) ** tuning.by_volatility)
+        removed += tuning.growth_share * max(excess(start, MEDIUM_FORGETTING_FACTOR, first), 0.0)
+    removed *= exp(EXCESS_LOSS_BY_PERSISTENCE * statistics.persistence)
+    removed *= float((statistics.volatility / USUAL_VOLATILITY) ** tuning.by_volatility)
     removed /= 1 + tuning.by_delay * min(snapshot.label_delay, _MAX_DELAY)
     # What stands well clear of the noise is a break, and does not pass by itself.
-    return removed + tuning.break_share * max(surprise - 2 * traits.volatility * traits.usual, 0.0)
+    return removed + tuning.break_share * max(excess_loss - 2 * statistics.volatility * statistics.usual, 0.0)
 
 
 def _fresh_loss(
@@ -154,19 +154,23 @@ def _fresh_loss(
     loss = evidence.mean(losses, 1.0, slice(start, start + _FRESH_WINDOWS))
     if start:
         # A version trained too soon after a break is poor from its first day, and needs a follow-up.
-        loss = min(loss, evidence.mean(evidence.served, LONG_MEMORY, slice(start)))
+        loss = min(loss, evidence.mean(evidence.served, LONG_FORGETTING_FACTOR, slice(start)))
     if stored and stored["version"] == version.name and start < _FRESH_WINDOWS:
         loss = min(loss, evidence.from_per_row(stored["loss"]))
     return {"version": version.name, "since": int(evidence.index[start]), "loss": evidence.per_row(loss)}
 
 
 def _lasting_rise(
-    evidence: LossMatrix, traits: LossStatistics, losses: Floats, fresh: dict[str, Any] | None
+    evidence: LossMatrix, statistics: LossStatistics, losses: Floats, fresh: dict[str, Any] | None
 ) -> float:
     """How far the loss has stayed above a fresh version's, less two standard errors."""
     if fresh is None:
         return 0.0
     later = slice(min(evidence.position(fresh["since"]) + _FRESH_WINDOWS, len(losses) - 1), None)
-    count = float(evidence.weights(MEDIUM_MEMORY)[later].sum())
-    error = traits.volatility * traits.usual * sqrt(1 / _FRESH_WINDOWS + 1 / count)
-    return evidence.mean(losses, MEDIUM_MEMORY, later) - evidence.from_per_row(fresh["loss"]) - 2 * error
+    count = float(evidence.weights(MEDIUM_FORGETTING_FACTOR)[later].sum())
+    error = statistics.volatility * statistics.usual * sqrt(1 / _FRESH_WINDOWS + 1 / count)
+    return (
+        evidence.mean(losses, MEDIUM_FORGETTING_FACTOR, later)
+        - evidence.from_per_row(fresh["loss"])
+        - 2 * error
+    )

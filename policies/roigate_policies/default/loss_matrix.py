@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.tuning import MEDIUM_MEMORY
+from roigate_policies.default.tuning import MEDIUM_FORGETTING_FACTOR
 from roigate_policies.history import Version
 
 Floats = NDArray[np.float64]
@@ -18,9 +18,9 @@ _TINY = 1e-9
 
 
 @cache
-def fading(memory: float, count: int) -> Floats:
+def fading(forgetting_factor: float, count: int) -> Floats:
     """The weights of `count` windows, oldest first. The last is 1."""
-    weights = memory ** np.arange(count - 1.0, -1.0, -1.0)
+    weights = forgetting_factor ** np.arange(count - 1.0, -1.0, -1.0)
     weights.flags.writeable = False
     return weights
 
@@ -52,22 +52,22 @@ class LossMatrix:
         self.best = self._scaled(best)
         """Of whichever version did best in each window."""
 
-        weights = self.weights(MEDIUM_MEMORY)
+        weights = self.weights(MEDIUM_FORGETTING_FACTOR)
         self.scale: Floats = (weights * self.served).cumsum() / weights.cumsum() + _TINY
         """The size of the served loss, as it stood at each window."""
-        traffic = fading(MEDIUM_MEMORY, len(windows))
+        traffic = fading(MEDIUM_FORGETTING_FACTOR, len(windows))
         rows = float(traffic @ self._rows / traffic.sum())
         self.usd = snapshot.loss_value * self._unit * rows
         """Dollars per coming window, for a loss of 1 in these arrays."""
         self.loss_usd = self.usd * float(self.scale[-1])
 
-    def weights(self, memory: float) -> Floats:
-        return fading(memory, len(self.windows)) * self.trust
+    def weights(self, forgetting_factor: float) -> Floats:
+        return fading(forgetting_factor, len(self.windows)) * self.trust
 
-    def mean(self, values: Floats, memory: float, part: slice = slice(None)) -> float:
+    def mean(self, values: Floats, forgetting_factor: float, part: slice = slice(None)) -> float:
         """Later windows count for more."""
         values = values[part]
-        weights = fading(memory, len(values)) * self.trust[part]
+        weights = fading(forgetting_factor, len(values)) * self.trust[part]
         return float(weights @ values / weights.sum())
 
     def position(self, window: int) -> int:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.evidence import Floats, LossMatrix
+from roigate_policies.default.loss_matrix import Floats, LossMatrix
 from roigate_policies.default.trials import trials
 from roigate_policies.default.tuning import (
-    LONG_MEMORY,
+    LONG_FORGETTING_FACTOR,
     PRIOR_SPREAD,
     PRIOR_VOLATILITY,
-    SHORT_MEMORY,
+    SHORT_FORGETTING_FACTOR,
     USUAL_PERSISTENCE,
     Tuning,
 )
@@ -41,12 +41,12 @@ def measure(
     snapshot: Snapshot, evidence: LossMatrix, versions: Sequence[Version], losses: Floats, tuning: Tuning
 ) -> LossStatistics:
     """`losses` has a row for each of `versions`, oldest first."""
-    weights = evidence.weights(LONG_MEMORY)
-    usual = evidence.mean(evidence.served, LONG_MEMORY)
-    root = evidence.mean(np.sqrt(evidence.served), LONG_MEMORY)
+    weights = evidence.weights(LONG_FORGETTING_FACTOR)
+    usual = evidence.mean(evidence.served, LONG_FORGETTING_FACTOR)
+    root = evidence.mean(np.sqrt(evidence.served), LONG_FORGETTING_FACTOR)
 
     steps = np.diff(evidence.relative(evidence.served, tuning.softening))
-    step_weights = np.minimum(weights[1:], weights[:-1] / LONG_MEMORY)
+    step_weights = np.minimum(weights[1:], weights[:-1] / LONG_FORGETTING_FACTOR)
     volatility = float((step_weights @ np.abs(steps) + PRIOR_VOLATILITY) / (step_weights.sum() + 1))
 
     # A regression of loss on age, from a prior and two kinds of evidence.
@@ -63,7 +63,7 @@ def measure(
     # Two versions on one window share its difficulty, so their difference is free of it.
     differences = np.diff(evidence.relative(losses, tuning.softening), axis=0)
     apart = np.maximum(np.diff([version.trained_at for version in versions]), 1)
-    short = evidence.weights(SHORT_MEMORY)
+    short = evidence.weights(SHORT_FORGETTING_FACTOR)
     recent = short * ~np.isnan(differences)
     distance = float(_sizes(differences) @ short @ (1 / apart))
     most_gain, over_gap = tried.ceiling()
