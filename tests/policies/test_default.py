@@ -268,6 +268,13 @@ def test_the_replaced_version_is_scored_for_roi_while_that_is_cheap():
     assert "spring" not in ask(after_a_bad_retrain(), TWO, scoring_usd=20.0).score
 
 
+def test_a_rollback_keeps_the_pool():
+    last = play(replace(DRIFTING, retrain_usd=5.0)).calls[-1]
+    pinned = Default().propose(replace(last.snapshot, can_switch=False), last.state)
+    assert len(pinned.score) < len(last.proposal.score)
+    assert Default().propose(last.snapshot, pinned.state).score == last.proposal.score
+
+
 def test_its_state_does_not_grow_with_the_history():
     calls = play(replace(DRIFTING, windows=60, retrain_usd=2.0)).calls
     last = calls[-1]

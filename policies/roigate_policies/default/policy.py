@@ -31,13 +31,15 @@ class Default(Policy):
         size = 0
         if can_switch and price_usd is not None:
             size = pool.affordable(evidence.loss_usd, price_usd) if evidence else MAX_KEPT
-        kept = (
-            [] if price_usd is None else pool.keep(snapshot, set(state.get("dropped", ())), size, price_usd)
-        )
+        dropped = set(state.get("dropped", ()))
+        kept = [] if price_usd is None else pool.keep(snapshot, dropped, size, price_usd)
         names = tuple(version.name for version in kept)
+        # While it cannot switch, as after a rollback, the pool is not scored, but it is not given up.
+        if can_switch and kept:
+            dropped = {version.name for version in snapshot.versions} - set(names)
         new_state: dict[str, Any] = {
             "watched_from": state.get("watched_from", snapshot.window),
-            "dropped": [version.name for version in snapshot.versions if kept and version.name not in names],
+            "dropped": [version.name for version in snapshot.versions if version.name in dropped],
             "fresh": state.get("fresh"),
         }
         stuck = can_switch and unscored_challenger(snapshot)

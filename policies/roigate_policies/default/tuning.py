@@ -1,7 +1,7 @@
 """The policy's constants. Each is a ratio or a count of windows, so one set serves every model.
 
-A forgetting factor is the weight of a window against the one after it. The values were fitted together on loss
-traces, so score a change as docs/default-policy.md does.
+A forgetting factor is the weight of a window against the one after it. The values were fitted together
+on loss traces, so score a change as docs/default-policy.md does.
 """
 
 from dataclasses import dataclass
