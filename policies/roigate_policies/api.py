@@ -20,6 +20,17 @@ State = Mapping[str, Any]
 """What a policy remembers between decisions. It must survive a round trip through JSON."""
 
 
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """One way to retrain a model. Its name is a label, and says nothing about what it returns."""
+
+    name: str
+    price_usd: float
+    """Today's quote for one version made this way."""
+    training_windows: int = 0
+    """Whole windows that pass between asking for such a version and its being able to serve."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
     """All that a policy knows about one model. Spans of time are counted in windows."""
@@ -32,7 +43,7 @@ class Snapshot:
     loss_value: float
     """USD per unit of loss."""
     retrain_usd: float
-    """Today's quote for one new version."""
+    """Today's quote for one new version, by the default recipe."""
     serving: str
     versions: tuple[Version, ...]
     """Oldest first, never empty: the latest versions, the serving one, and all that `windows` name."""
@@ -54,6 +65,11 @@ class Snapshot:
     """The usual gap of the team's own schedule, if there is one."""
     schedule_due: bool = False
     """A slot of that schedule has passed since the newest version was trained."""
+    recipes: tuple[Recipe, ...] = ()
+    """The ways to retrain, or none where there is only one.
+
+    The first is the default, which `retrain_usd` and `training_windows` describe.
+    """
 
     @property
     def newest(self) -> Version:
@@ -78,6 +94,8 @@ class Proposal:
     retrain: bool
     reason: str
     """One or two sentences for the operator."""
+    recipe: str | None = None
+    """The name of the recipe to retrain by, from `Snapshot.recipes`. None is the default recipe."""
     serve: str | None = None
     """A version to put in service now. None leaves things as they are. Advice only without `can_switch`."""
     challenger: bool = False

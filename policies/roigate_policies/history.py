@@ -15,6 +15,8 @@ class Version:
     """None for a challenger that has not served yet."""
     cost_usd: float | None = None
     """What making it cost (equation 4), or None where that is not known."""
+    recipe: str | None = None
+    """The recipe that made it. None where that is not known, or there is one way to retrain."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,6 +28,7 @@ def vetted(proposal: object, snapshot: Snapshot) -> Proposal:
     return Proposal(
         retrain=_flag("retrain", proposal.retrain),
         reason=_reason(proposal.reason),
+        recipe=_recipe(proposal.recipe, snapshot),
         serve=None if proposal.serve is None else _version("serve", proposal.serve, known),
         challenger=_flag("challenger", proposal.challenger),
         score=_scored(proposal.score, known),
@@ -67,6 +68,16 @@ def _reason(value: object) -> str:
 def _version(field: str, value: object, known: set[str]) -> str:
     if not isinstance(value, str) or value not in known:
         raise ValueError(f"{field} names {reprlib.repr(value)}, which is not a version in the snapshot")
+    return str(value)
+
+
+def _recipe(value: object, snapshot: Snapshot) -> str | None:
+    if value is None:
+        return None
+    names = [recipe.name for recipe in snapshot.recipes]
+    if not isinstance(value, str) or value not in names:
+        known = f"the recipes are {', '.join(names)}" if names else "this model has no recipes"
+        raise ValueError(f"recipe names {reprlib.repr(value)}, but {known}")
     return str(value)
 
 

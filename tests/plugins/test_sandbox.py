@@ -8,6 +8,7 @@ import pytest
 
 from roigate.domain.errors import InputError, PolicyError
 from roigate.plugins.sandbox import Sandbox
+from roigate_policies import Recipe
 from tests.policies.test_vetting import SNAPSHOT
 
 # The model's name tells the plugin how to misbehave.
@@ -36,6 +37,8 @@ class Moody(Policy):
             input()
         if mood == "nonsense":
             return "yes"
+        if snapshot.recipes:
+            return Proposal(retrain=True, reason="The dearest.", recipe=snapshot.recipes[-1].name)
         return Proposal(retrain=True, reason=str(os.getpid()), state={"sum": state.get("sum", 0) + self.a})
 """
 
@@ -136,3 +139,8 @@ def test_a_hung_child_dies_with_a_parent_that_is_killed(tmp_path):
         parent.kill()
         # The pipe stays open for as long as any of its children lives.
         assert parent.communicate(timeout=20)[1] == b""
+
+
+def test_a_plugin_sees_the_recipes_and_picks_one(sandbox):
+    snapshot = replace(SNAPSHOT, recipes=(Recipe("usual", 25), Recipe("long", 60, 2)))
+    assert sandbox.policy("moody.py")(snapshot, {}).recipe == "long"

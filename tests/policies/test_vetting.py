@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roigate_policies import MAX_SCORED, Proposal, Snapshot, Version
+from roigate_policies import MAX_SCORED, Proposal, Recipe, Snapshot, Version
 from roigate_policies.vetting import MAX_STATE_BYTES, vetted
 
 NAMES = [f"v{number}" for number in range(MAX_SCORED + 1)]
@@ -37,6 +37,7 @@ CYCLE["self"] = CYCLE
         ({"on_schedule": None}, "on_schedule must be"),
         ({"reason": " "}, "reason must be"),
         ({"reason": "x" * 2001}, "reason has 2,001 characters"),
+        ({"recipe": "long"}, "recipe names 'long', but this model has no recipes"),
         ({"serve": "v99"}, "serve names 'v99'"),
         ({"score": ("v2", ["v1"])}, r"score names \['v1'\]"),
         ({"score": "v2"}, "score must be a tuple"),
@@ -102,3 +103,11 @@ values = st.recursive(scalars, lambda inner: st.lists(inner) | st.tuples(inner, 
 @given(st.dictionaries(st.text(), values, max_size=3))
 def test_state_comes_back_as_it_would_from_json(state):
     assert vetted(replace(HOLD, state=state), SNAPSHOT).state == json.loads(json.dumps(state))
+
+
+def test_a_recipe_must_be_one_of_the_snapshot():
+    snapshot = replace(SNAPSHOT, recipes=(Recipe("usual", 25), Recipe("long", 60, 2)))
+    assert vetted(replace(HOLD, recipe="long"), snapshot).recipe == "long"
+    assert vetted(HOLD, snapshot).recipe is None
+    with pytest.raises(ValueError, match="recipe names 'short', but the recipes are usual, long"):
+        vetted(replace(HOLD, recipe="short"), snapshot)
