@@ -14,7 +14,7 @@ CLEAN = {"noise": 0, "difficulty": 0, "quality": 0, "weekly": 0, "trend": 0}
 
 
 def audit(world, **settings):
-    return analyse(world.history(**settings), trifle_usd=5.0)
+    return analyse(world.history(**settings), min_saving_usd=5.0)
 
 
 def notes(found):

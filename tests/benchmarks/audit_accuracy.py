@@ -39,7 +39,7 @@ def drawn(rng, drift, logs, kind=World, every=None):
 
 
 def score(world):
-    found = analyse(world.history(), trifle_usd=0.0)
+    found = analyse(world.history(), min_saving_usd=0.0)
     best, now_usd = world.best_interval(), world.month_usd(found.current_interval_days)
     told = found.verdict != "cannot-tell"
     marks = Counter(told=told, speed_up=found.verdict == "speed-up")
@@ -130,7 +130,7 @@ def recorded():
                 costs = scale + stale + price * scale / np.arange(1, len(stale) + 1)
                 starts = list(range(0, len(losses), every))
                 history = history_of(losses[starts], starts, np.full(len(losses), 100), logs, price * scale)
-                found = analyse(history, trifle_usd=0.0)
+                found = analyse(history, min_saving_usd=0.0)
                 changed = found.verdict in ("slow-down", "speed-up")
                 chosen = min(round(found.best_interval_days), len(costs)) if changed else every
                 marks.update(

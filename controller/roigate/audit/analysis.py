@@ -15,8 +15,8 @@ from roigate.audit.staleness.curves import Curves
 MAX_ADVICE = timedelta(days=730)
 
 
-def analyse(history: History, trifle_usd: float) -> ModelAudit:
-    """`trifle_usd` is the monthly saving below which a change is not worth making."""
+def analyse(history: History, min_saving_usd: float) -> ModelAudit:
+    """`min_saving_usd` is the monthly saving below which a change is not worth making."""
     settings, price = history.settings, spend.retrain_price(history)
     days, month = settings.window / DAY, MONTH / settings.window
     current = settings.slots.usual_gap / settings.window if settings.slots else history.cadence
@@ -47,7 +47,9 @@ def analyse(history: History, trifle_usd: float) -> ModelAudit:
 
     def weigh(curves: Curves) -> Tradeoff | None:
         return (
-            _tradeoff(history, curves, price.usd, current, trifle_usd / month) if price and current else None
+            _tradeoff(history, curves, price.usd, current, min_saving_usd / month)
+            if price and current
+            else None
         )
 
     def best_interval(curves: Curves) -> float | None:
@@ -69,17 +71,19 @@ def analyse(history: History, trifle_usd: float) -> ModelAudit:
     if tradeoff and settings.loss_value:
         found = _advise(found, tradeoff, settings.loss_value, settings.window)
 
-    cheap = bool(price and current and price.usd * month / current < trifle_usd)
+    cheap = bool(price and current and price.usd * month / current < min_saving_usd)
     if cheap and found.verdict == "cannot-tell" and labels.windows:
         found = replace(found, verdict="keep", loss_value_range=None)
     headline = summary.summary(found, history, cheap=cheap)
     verdicts = () if found.verdict == "keep" else (AuditFinding(kind=found.verdict, message=headline),)
-    notes = tuple(summary.notes(found, history, capped=bool(tradeoff and best and best >= tradeoff.furthest)))
+    notes = tuple(
+        summary.notes(found, history, capped=bool(tradeoff and best and best >= tradeoff.max_advised))
+    )
     return replace(found, summary=headline, findings=(*verdicts, *found.findings), notes=notes)
 
 
 def _tradeoff(
-    history: History, curves: Curves, retrain_usd: float, current: float, trifle_usd: float
+    history: History, curves: Curves, retrain_usd: float, current: float, min_saving_usd: float
 ) -> Tradeoff:
     """Advice stays within the model's guards, and never reaches past the length of its logs."""
     settings = history.settings
@@ -95,7 +99,7 @@ def _tradeoff(
         current=current,
         shortest=min(shortest, longest),
         longest=longest,
-        trifle_usd=trifle_usd,
+        min_saving_usd=min_saving_usd,
     )
 
 

@@ -9,14 +9,14 @@ from roigate.audit.results import Verdict
 from roigate.audit.staleness.curves import Curves, mean_shapes, shapes
 from roigate.audit.staleness.regressions import Array
 
-SURE_TO_SLOW, SURE_TO_SPEED = 0.95, 0.98
+CONFIDENCE_TO_SLOW, CONFIDENCE_TO_SPEED = 0.95, 0.98
 """The chance that a change pays, before it is advised. Advice to spend more has to be surer."""
-WORTH_CHANGING = 0.03
+MIN_SAVING_SHARE = 0.03
 """The least saving, as a share of retraining plus staleness. It is an interval about a quarter off."""
-NEAR_BEST = 0.15
+KEEP_TOLERANCE = 0.15
 """`keep` needs a saving above this share to be ruled out."""
-BLIND_REACH = 3
-_RETREATS = (0.5, 0.4, 0.3, 0.2, 0.1)
+MAX_EXTRAPOLATION = 3
+_FALLBACK_QUANTILES = (0.5, 0.4, 0.3, 0.2, 0.1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Tradeoff:
     current: float
     shortest: float
     longest: float
-    trifle_usd: float
+    min_saving_usd: float
     """A saving below this is not worth anyone's time."""
 
     def staleness_usd(self, intervals: Array, loss_value: float) -> Array:
@@ -63,18 +63,20 @@ class Tradeoff:
         by_curve = np.sort(self.best_by_curve(loss_value))
         best = float(by_curve[len(by_curve) // 2])
         slower = best > self.current
-        shares = np.array(_RETREATS if slower else [1 - share for share in _RETREATS])
-        moves = np.minimum(by_curve[(shares * len(by_curve)).astype(int)], self.furthest)
+        shares = np.array(_FALLBACK_QUANTILES if slower else [1 - share for share in _FALLBACK_QUANTILES])
+        moves = np.minimum(by_curve[(shares * len(by_curve)).astype(int)], self.max_advised)
         costs = self.costs_usd(np.array([self.current, *moves]), loss_value)
-        worthwhile = max(WORTH_CHANGING * float(np.median(costs[:, 0])), self.trifle_usd)
+        worthwhile = max(MIN_SAVING_SHARE * float(np.median(costs[:, 0])), self.min_saving_usd)
         for move, savings in zip(moves.tolist(), costs[:, 0] - costs[:, 1:].T, strict=True):
-            sure = np.mean(savings > 0) >= (SURE_TO_SLOW if slower else SURE_TO_SPEED)
-            if sure and (move > self.current) == slower and np.median(savings) >= worthwhile:
+            significant = np.mean(savings > 0) >= (CONFIDENCE_TO_SLOW if slower else CONFIDENCE_TO_SPEED)
+            if significant and (move > self.current) == slower and np.median(savings) >= worthwhile:
                 if slower:
                     return "slow-down", move
                 # A week that grows harder day by day would look the same, and would not be helped.
                 return "cannot-tell" if self.curves.design.method == "locked-sawtooth" else "speed-up", move
-        near = self.most_saved_usd(loss_value) <= np.maximum(NEAR_BEST * costs[:, 0], self.trifle_usd)
+        near = self.most_saved_usd(loss_value) <= np.maximum(
+            KEEP_TOLERANCE * costs[:, 0], self.min_saving_usd
+        )
         return "keep" if np.mean(near) >= 0.95 else "cannot-tell", float(moves[0])
 
     def holds_between(self, loss_value: float) -> tuple[float | None, float | None]:
@@ -109,15 +111,17 @@ class Tradeoff:
 
     def _value_of(self, gains: Array) -> float | None:
         """None unless the gain is clearly above zero."""
-        sure = np.quantile(gains, 0.05) > 0 and self.retrain_usd > 0
-        return self.retrain_usd / (float(np.median(gains)) * self.rows) if sure else None
+        significant = np.quantile(gains, 0.05) > 0 and self.retrain_usd > 0
+        return self.retrain_usd / (float(np.median(gains)) * self.rows) if significant else None
 
     @cached_property
-    def furthest(self) -> float:
+    def max_advised(self) -> float:
         """Where no staleness shows, it may yet begin at ages that nobody has seen."""
         if np.quantile(self.curves.scale, 0.01) > 0:
             return self.longest
-        return min(BLIND_REACH * max(self.curves.design.oldest - self.curves.lag, self.current), self.longest)
+        return min(
+            MAX_EXTRAPOLATION * max(self.curves.design.oldest - self.curves.lag, self.current), self.longest
+        )
 
     @cached_property
     def _gains(self) -> tuple[Array, Array]:

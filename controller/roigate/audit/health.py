@@ -15,10 +15,10 @@ from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import Incident
 from roigate_policies.money import usd
 
-THIN_COVERAGE = 0.5
+MIN_COVERAGE = 0.5
 _OVERRUN = timedelta(hours=24)
 """A job may wait this long for a cheap worker, on top of twice its timeout, before it counts as lost."""
-_PASSING_GUARDS = ("training", "min-interval", "pause")
+_TEMPORARY_GUARDS = ("training", "min-interval", "pause")
 
 
 def label_health(history: History) -> LabelHealth:
@@ -48,7 +48,7 @@ def label_findings(history: History, labels: LabelHealth) -> Iterator[AuditFindi
                 f"The evidence ends on {labels.until:%Y-%m-%d}, {ago} ago. The figures describe that time."
             )
             yield AuditFinding(kind="labels", message=message)
-        if labels.coverage < THIN_COVERAGE:
+        if labels.coverage < MIN_COVERAGE:
             message = (
                 f"Only {labels.coverage:.1%} of rows have a label. They are taken to stand for the rest."
             )
@@ -62,7 +62,7 @@ def label_findings(history: History, labels: LabelHealth) -> Iterator[AuditFindi
 
 def job_findings(history: History) -> Iterator[AuditFinding]:
     last = history.last_decision
-    if last and last.decision.blocked and last.decision.guard not in _PASSING_GUARDS:
+    if last and last.decision.blocked and last.decision.guard not in _TEMPORARY_GUARDS:
         yield AuditFinding(kind="blocked", message=f"A retrain is blocked. {last.decision.reason}")
     elif last and last.decision.guard in ("policy-error", "no-price"):
         yield AuditFinding(kind="blocked", message=last.decision.reason)

@@ -208,7 +208,7 @@ def _baseline(
 
 
 def _robust_trend(ratios: Sequence[float | None]) -> list[float | None]:
-    """Theil and Sen's line, which no freak episode can tilt. scipy.stats has it, but is slow to import."""
+    """Theil and Sen's line, which is robust to outliers. scipy.stats has it, but is slow to import."""
     known = [(place, ratio) for place, ratio in enumerate(ratios) if ratio is not None][-_TREND_EPISODES:]
     if len(known) < 3:
         return [None] * len(ratios)

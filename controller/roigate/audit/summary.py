@@ -80,7 +80,7 @@ def summary(found: ModelAudit, history: History, *, cheap: bool) -> str:
 def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]:
     staleness, labels, cadence = found.staleness, found.labels, history.cadence
     if found.current_interval_from == "history":
-        yield "No schedule is set, so the yardstick is the recent mean time between versions."
+        yield "No schedule is set, so the baseline is the recent mean time between versions."
     elif found.current_interval_days and cadence:
         seen_days = cadence * history.settings.window / DAY
         if not 0.75 < seen_days / found.current_interval_days < 1.33:

@@ -17,8 +17,8 @@ from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.status import FleetStatus, ModelStatus, fleet_status, model_status
 from roigate.wiring.app import App
 
-TRUSTED_SECONDS = 600.0
-"""Nothing is kept for longer, since a few changes leave no mark, such as a bill for an earlier month."""
+TTL_SECONDS = 600.0
+"""Nothing is kept for longer, since a few changes change no token, such as a bill for an earlier month."""
 
 Value = TypeVar("Value")
 
@@ -46,24 +46,24 @@ class Overview:
 
 
 @dataclass(frozen=True, slots=True)
-class _Kept(Generic[Value]):
+class _Cached(Generic[Value]):
     value: Value
-    mark: Hashable
+    token: Hashable
     read_at: float
 
-    def stands(self, mark: Hashable) -> bool:
-        return mark == self.mark and time.monotonic() - self.read_at < TRUSTED_SECONDS
+    def is_valid(self, token: Hashable) -> bool:
+        return token == self.token and time.monotonic() - self.read_at < TTL_SECONDS
 
 
-class _Memory:
+class _Cache:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.statuses: dict[str, _Kept[ModelStatus]] = {}
-        self.earnings: dict[str, _Kept[Earnings]] = {}
+        self.statuses: dict[str, _Cached[ModelStatus]] = {}
+        self.earnings: dict[str, _Cached[Earnings]] = {}
 
 
 # A reload replaces the app, and so forgets all that was worked out under the old config.
-_MEMORIES: WeakKeyDictionary[App, _Memory] = WeakKeyDictionary()
+_CACHES: WeakKeyDictionary[App, _Cache] = WeakKeyDictionary()
 
 
 def overview(app: App, now: datetime, history_seconds: float) -> Overview:
@@ -71,36 +71,42 @@ def overview(app: App, now: datetime, history_seconds: float) -> Overview:
 
     They take whole histories, so a call reads them for only `history_seconds` of its own processor time.
     """
-    memory = _MEMORIES.setdefault(app, _Memory())
-    with memory.lock:
-        # Before what they mark, so that a change in between is read twice rather than never.
+    cache = _CACHES.setdefault(app, _Cache())
+    with cache.lock:
+        # Before what they stand for, so that a change in between is read twice rather than never.
         with app.ledger.read() as tx:
             changes = change_marks(tx.connection, now)
-        marks: dict[str, Hashable] = {}
+        tokens: dict[str, Hashable] = {}
 
         def status_of(
             tx: SqlTransaction, name: str, settings: ModelSettings, now: datetime, month_usd: float
         ) -> ModelStatus:
             due = last_due_window(now, settings.window, settings.label_delay)
-            mark = marks[name] = (changes.get(name), due, month_usd)
-            if name not in memory.statuses or not memory.statuses[name].stands(mark):
+            token = tokens[name] = (changes.get(name), due, month_usd)
+            if name not in cache.statuses or not cache.statuses[name].is_valid(token):
                 status = model_status(tx, name, settings, now, month_usd)
-                memory.statuses[name] = _Kept(status, mark, time.monotonic())
-            return memory.statuses[name].value
+                cache.statuses[name] = _Cached(status, token, time.monotonic())
+            return cache.statuses[name].value
 
         fleet = fleet_status(app, now, versions=False, status_of=status_of)
-        kept, deadline = memory.earnings, time.thread_time() + history_seconds
-        stale = [name for name, mark in marks.items() if name not in kept or not kept[name].stands(mark)]
+        cached, deadline = cache.earnings, time.thread_time() + history_seconds
+        stale = [
+            name for name, token in tokens.items() if name not in cached or not cached[name].is_valid(token)
+        ]
 
-        def turn(name: str) -> tuple[bool, float]:
+        def priority(name: str) -> tuple[bool, float]:
             """Those never read, then those that have changed, then those that are merely old."""
-            return (kept[name].mark == marks[name], kept[name].read_at) if name in kept else (False, -1.0)
+            return (
+                (cached[name].token == tokens[name], cached[name].read_at)
+                if name in cached
+                else (False, -1.0)
+            )
 
-        for name in sorted(stale, key=turn):
+        for name in sorted(stale, key=priority):
             if time.thread_time() >= deadline:
                 break
-            kept[name] = _Kept(_read_earnings(app, name, now), marks[name], time.monotonic())
-        return Overview(fleet, {name: each.value for name, each in kept.items()})
+            cached[name] = _Cached(_read_earnings(app, name, now), tokens[name], time.monotonic())
+        return Overview(fleet, {name: each.value for name, each in cached.items()})
 
 
 def earnings(returns: Returns, history: History) -> Earnings:
