@@ -27,7 +27,7 @@ class ScriptedWorkers:
     endings: dict = field(default_factory=dict)
 
     def quote(self, settings, past, staleness_usd_per_hour, now):
-        free = settings.usd_per_ram_hour == 0
+        free = getattr(settings, "usd_per_ram_hour", None) == 0
         expected = Cost(compute_usd=0.0 if free else self.expected_usd)
         worst_usd = 0.0 if free else self.worst_usd
         return Quote(
@@ -47,6 +47,15 @@ class ScriptedWorkers:
 
     def sweep(self, now):
         return ()
+
+    def preflight(self, now):
+        return ()
+
+    def log_tail(self, job):
+        return ""
+
+    def fetch_artifact(self, artifact):
+        return artifact
 
     def finish(self, status="succeeded"):
         for job in self.launched:
@@ -90,8 +99,11 @@ class Site:
         self.app = App(load_config(self.path), self.now)
         self.controller = self.app.controller
         if self.workers is not None:
+            real = self.controller.launcher
 
             def launcher(name):
+                if name == "external":
+                    return real(name)
                 return (
                     DryRunLauncher(self.workers)
                     if self.app.config.dry_run or name == DRY_RUN

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from roigate.audit.history import History
+from roigate.config.jobs import ModelConfig
 from roigate.control.quotes import quote_external
 from roigate.domain.calendar import window_of
-from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Deployment, VersionEntry
 from roigate_policies import Window
 
@@ -32,7 +32,7 @@ def history_of(losses, starts, rows, logs, retrain_usd, **settings):
         )
         for v, t in enumerate(starts)
     ]
-    model = ModelSettings(**{"loss_value": 1.0} | settings)
+    model = ModelConfig(**{"loss_value": 1.0} | settings)
     return History(
         model="demand",
         settings=model,

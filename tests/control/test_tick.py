@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from roigate.control.candidates import evaluate
-from roigate.control.commit import record
+from roigate.control.commit import decide_and_commit
 from roigate.control.decide import consult, decide
 from roigate.domain.errors import InputError, RoigateError
 from roigate.operations import requests
@@ -81,8 +81,8 @@ def test_every_decision_replays_from_its_stored_inputs(site, state):
 def test_two_deciders_that_saw_the_same_ledger_open_one_job(site, state):
     s = stale(site, model_table(), state=state)
     first, second = (evaluate(s.controller, "demand", s.now) for _ in range(2))
-    assert len(record(s.controller, [first], s.now)[1]) == 1
-    assert record(s.controller, [second], s.now) == ([], [])
+    assert len(decide_and_commit(s.controller, [first], s.now)[1]) == 1
+    assert decide_and_commit(s.controller, [second], s.now) == ([], [])
     # The first decider died before it launched. The intent is there, and is carried out once.
     s.tick()
     s.tick()
@@ -93,7 +93,7 @@ def test_a_pause_that_arrives_while_the_policy_thinks_is_obeyed(site):
     s = stale(site, model_table())
     case = evaluate(s.controller, "demand", s.now)
     requests.pause(s.app, ["demand"], s.now, None, "")
-    assert record(s.controller, [case], s.now) == ([], [])
+    assert decide_and_commit(s.controller, [case], s.now) == ([], [])
 
 
 def test_reservations_count_against_the_budget_until_the_job_ends(site):

@@ -33,6 +33,9 @@ from roigate.cli.main import cli, main
 from roigate.config.load import table_in
 from roigate.config.schema import Config
 from roigate.demo.offline import stay_offline
+from roigate.domain.settings.job import JobSettings
+from roigate.launchers.local.settings import LocalSettings
+from roigate.launchers.registry import BUILT_INS
 from roigate.ledger.admin.fencing import put_in_charge
 from roigate.ledger.database import SqlLedger
 
@@ -96,13 +99,16 @@ def option_cases():
 
 
 def setting_cases(table=Config, prefix=""):
-    for name, field in table.model_fields.items():
+    tables = [each.settings for each in BUILT_INS.values()] if table is JobSettings else [table]
+    for name, field in {name: field for each in tables for name, field in each.model_fields.items()}.items():
         key = prefix + name
         if inner := table_in(field.annotation):
             yield from setting_cases(inner, f"{key}.m." if name in ("models", "sources") else f"{key}.")
         elif (".score." not in key or name == "rows") and ".prices_format." not in key:
             commands = [line.split() for line in AFTER_A_SETTING]
             keys = {key, key.replace("models.m.train", "models.cloud.train")}
+            if table is JobSettings and name not in table.model_fields:
+                keys = {key} if name in LocalSettings.model_fields else keys - {key}
             yield from (Case(commands, dict.fromkeys(sorted(keys), value)) for value in SETTINGS)
 
 

@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 
+from roigate.launchers import registry
 from roigate.launchers.aws.client import boto_client
 from tests.launchers.fleet import Fleet, prepare_account
 from tests.launchers.in_memory import InMemory
@@ -35,3 +36,16 @@ def fleet(request, tmp_path):
     yield make
     for each in made:
         each.app.close()
+
+
+@pytest.fixture
+def batch_installed(tmp_path_factory, monkeypatch):
+    """Another package, whose entry point adds the launcher `batch`."""
+    folder = tmp_path_factory.mktemp("site-packages")
+    (record := folder / "roigate_batch-1.0.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: roigate-batch\nVersion: 1.0\n")
+    (record / "entry_points.txt").write_text(
+        "[roigate.launchers]\nbatch = tests.launchers.outside_launcher:BATCH\n"
+    )
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(registry, "_LOADED", {})

@@ -7,6 +7,7 @@ from itertools import count
 
 from roigate.config.load import load_config
 from roigate.control.tick import tick
+from roigate.launchers.aws.artifacts import Artifacts
 from roigate.operations.requests import request_retrain
 from roigate.wiring.app import App
 from roigate.wiring.launchers import make_launcher
@@ -42,6 +43,10 @@ timeout = "40m"
     return text + "".join(
         f"[models.{name}.train]\n{train}\n" for name, train in zip(names, trains, strict=True)
     )
+
+
+def artifacts(config):
+    return Artifacts.of(config.aws.region, config.work_folder)
 
 
 def prepare_account(server):

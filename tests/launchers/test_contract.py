@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from roigate.control.tick import tick
+from roigate.launchers.registry import BUILT_INS
 from tests.launchers.campaign import Crash
 from tests.launchers.cloud import Fate
 from tests.launchers.fleet import config_text
@@ -16,6 +17,7 @@ from tests.launchers.pipelines import PIPELINE
 pytest_plugins = ["tests.moto_server"]
 
 SCRIPTS = {"succeed": "true", "fail": "exit 3", "hang": "sleep 60"}
+BATCH_FATES = {"succeed": "", "fail": "exit_status = 3", "hang": "minutes = 600"}
 
 
 class Subject:
@@ -32,6 +34,7 @@ class Subject:
                 "local": f"command = {command}\n" + ('timeout = "0.5s"' if what == "hang" else ""),
                 "ec2": "",
                 "sagemaker": f'pipeline = "{PIPELINE}"\nusd_per_hour = 1.2',
+                "batch": f"usd_per_minute = 0.02\n{BATCH_FATES[what]}",
             }[self.launcher]
         )
         self.fleet = self._make_fleet(config_text(self.train, **options))
@@ -51,11 +54,12 @@ class Subject:
     @property
     def starts(self):
         local = len(self._starts.read_text()) if self._starts.exists() else 0
-        return local + len(self.fleet.cloud.machines) + len(self.fleet.cloud.executions)
+        batch = len(list(self.fleet.folder.glob("batch/*")))
+        return local + batch + len(self.fleet.cloud.machines) + len(self.fleet.cloud.executions)
 
 
-@pytest.fixture(params=["local", "ec2", "sagemaker"])
-def subject(request, fleet, aws, tmp_path):
+@pytest.fixture(params=[*(name for name, each in BUILT_INS.items() if not each.settings.external), "batch"])
+def subject(request, fleet, aws, tmp_path, batch_installed):
     return Subject(request.param, fleet, tmp_path)
 
 

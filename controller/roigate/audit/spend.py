@@ -125,7 +125,7 @@ def _usual_price(history: History) -> RetrainPrice | None:
     """What recent versions cost or, for want of them, the quote."""
     quote, train = history.quote, history.settings.train
     made = [_today(history, *each) for each in list(_known_prices(history).items())[-RECENT_COSTS:]]
-    if quote and train.launcher == "external":
+    if quote and train.external:
         return RetrainPrice(
             quote.usd, "estimated" if train.model_fields_set & {"extra_usd", "labels"} else "measured"
         )

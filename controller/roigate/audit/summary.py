@@ -85,7 +85,7 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
         seen_days = cadence * history.settings.window / DAY
         if not 0.75 < seen_days / found.current_interval_days < 1.33:
             yield f"Savings are against the schedule, though versions lately came every {span(seen_days)}."
-    if history.quote and history.quote.launcher is None and history.settings.train.launcher != "external":
+    if history.quote and history.quote.launcher is None and not history.settings.train.external:
         yield "The price of a retrain leaves out its machine, which has no price yet: see `roigate check`."
     paid = [each.cost_usd for each in found.returns.episodes[-RECENT_COSTS:] if each.cost_usd is not None]
     if paid and found.retrain_usd is not None and _differ(median(paid), found.retrain_usd):

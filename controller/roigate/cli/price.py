@@ -62,7 +62,7 @@ def price(
     from datetime import UTC, datetime
 
     from roigate.domain.errors import InputError
-    from roigate.wiring.prices import pricing_errors
+    from roigate.launchers.prices import pricing_errors
     from roigate_pricing import ON_DEMAND, SPOT, Attachments, Needs, charged_tiers
     from roigate_pricing.estimate import cheapest_placements, named_type
     from roigate_pricing.prices import require_amounts

@@ -26,7 +26,7 @@ def retrain(model: ModelArgument, config: ConfigOption = None, as_json: JsonOpti
         say(f"{model} is being trained already, so no other retrain was asked for.")
     elif dry_run:
         say(f"A retrain of {model} is requested. This is a dry run, so it will be recorded and not launched.")
-    elif app.config.models[model].train.launcher == "external":
+    elif app.config.models[model].train.external:
         say(f"A retrain of {model} is requested. The gate will let its pipeline run, if the guards allow.")
     else:
         say(f"A retrain of {model} is requested. The next tick launches it, if the guards allow.")

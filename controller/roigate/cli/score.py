@@ -33,21 +33,21 @@ def score(
 
     with App.from_file(config) as app:
         refresh_prices(app, utc_now())
-        order = plan_backfill(app, model, version or [], windows, utc_now())
+        request = plan_backfill(app, model, version or [], windows, utc_now())
         tell = (lambda _: None) if as_json else say
         job = None
-        if order is None:
+        if request is None:
             tell("There is nothing to score: no window with raw labelled rows lacks one of those versions.")
         else:
-            names = {name for each in order.scored.values() for name in each}
+            names = {name for each in request.scored.values() for name in each}
             tell(
-                f"Scoring {len(names)} version(s) on {len(order.scored)} window(s) should cost "
-                f"{order.quote.describe()}."
+                f"Scoring {len(names)} version(s) on {len(request.scored)} window(s) should cost "
+                f"{request.quote.describe()}."
             )
-            if not order.quote.launches:
+            if not request.quote.launches:
                 tell("This is a dry run. To run this job alone, set ROIGATE_DRY_RUN=false for this command.")
             elif yes or (sys.stdin.isatty() and not as_json and typer.confirm("Go ahead?")):
-                job = _run(app, order)
+                job = _run(app, request)
                 tell(f"Job {job.id} succeeded, and cost {dollars(job.cost_usd)}.")
             else:
                 tell("Nothing was launched. Pass --yes to go ahead.")
@@ -55,26 +55,26 @@ def score(
         print_json(
             {
                 "model": model,
-                "windows": len(order.scored) if order else 0,
-                "quote": order and order.quote,
+                "windows": len(request.scored) if request else 0,
+                "quote": request and request.quote,
                 "job": job,
             }
         )
 
 
-def _run(app: "App", order: "ScoreRequest") -> "Job":
+def _run(app: "App", request: "ScoreRequest") -> "Job":
     """Follow this one job and no other. If we are interrupted, the next tick takes it over."""
 
     from roigate.cli.progress import pauses
     from roigate.control.jobs.reconcile import reconcile_job
-    from roigate.control.jobs.score import open_orders
+    from roigate.control.jobs.score import open_score_jobs
     from roigate.ledger.admin.fencing import insist_in_charge
     from roigate.wiring.app import utc_now
 
     insist_in_charge(app.ledger)
-    jobs, held = open_orders(app.controller, [order], utc_now(), share=1.0)
+    jobs, held = open_score_jobs(app.controller, [request], utc_now(), share=1.0)
     if held:
-        raise RoigateError(f"nothing was launched, because {held[order.model]}")
+        raise RoigateError(f"nothing was launched, because {held[request.model]}")
     job, pause = jobs[0], pauses()
     while (job := reconcile_job(app.controller, job, utc_now())).outcome is None:
         next(pause)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -12,8 +13,10 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
+from roigate.config.jobs import JOB_TABLES, applicable, launcher_of, launchers_with, settings_class
 from roigate.config.schema import Config
 from roigate.domain.errors import InputError
+from roigate.domain.settings.job import JobSettings
 from roigate.domain.settings.loss import LOSS_NAMES, LOSS_PLUGINS, no_such_loss
 from roigate.domain.settings.model import ModelSettings
 
@@ -33,6 +36,14 @@ _JOB_VARIABLES = {
 Tree = dict[str, Any]
 
 
+class _Variables(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: Any, value: Any) -> Any:
+        """A launcher's own key has no known type yet, and `3.10` must not be read as a number."""
+        if field is None and not str(value).lstrip().startswith(("[", "{")):
+            return value
+        return super().decode_complex_value(field_name, field, value)
+
+
 def load_config(path: Path | None = None) -> Config:
     path = path or Path("roigate.toml")
     written = _read(path)
@@ -43,17 +54,17 @@ def load_config(path: Path | None = None) -> Config:
     if not isinstance(defaults, dict):
         raise InputError(f"{path}: defaults: must be a table")
     if isinstance(own := tree.get("models"), dict):
-        tree["models"] = {name: _merged(defaults, table) for name, table in own.items()}
+        tree["models"] = _with_defaults(own, defaults)
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
         faults = dict.fromkeys(
-            _describe(fault, path, written, variables, defaults) for fault in error.errors()
+            _describe(fault, path, tree, written, variables, defaults) for fault in error.errors()
         )
         more = [f"and {len(faults) - MAX_FAULTS} more"] if len(faults) > MAX_FAULTS else []
         raise InputError("\n".join([*list(faults)[:MAX_FAULTS], *more])) from None
     if stray := [key for key in defaults if key not in ModelSettings.model_fields]:
-        raise InputError(f"{path}: defaults.{stray[0]}: {_unknown(('models', '', stray[0]))}")
+        raise InputError(f"{path}: defaults.{stray[0]}: {_unknown(('models', '', stray[0]), tree)}")
     config._path, config._file_digest = path.resolve(), digest
     _find_losses(config)
     return config
@@ -115,7 +126,7 @@ def _variables(written: Tree) -> Tree:
         if near := near or get_close_matches(key, Config.model_fields, n=1, cutoff=0.8):
             raise InputError(f"{variable} is not a setting; did you mean ROIGATE_{near[0].upper()}?")
     try:
-        variables = EnvSettingsSource(Config)()
+        variables = _Variables(Config)()
     except SettingsError as error:
         raise InputError(f"a ROIGATE_ variable for a list or table must hold JSON: {error}") from None
     if isinstance(variables.get("models"), dict) and isinstance(written.get("models"), dict):
@@ -131,17 +142,33 @@ def _tables() -> list[str]:
     return [name for name, field in Config.model_fields.items() if table_in(field.annotation)]
 
 
+def _with_defaults(models: Tree, defaults: Tree) -> Tree:
+    """A default for one launcher, such as EC2's `image`, is not applied to a model on another."""
+    merged = {name: _merged(defaults, table) for name, table in models.items()}
+    for key in (key for key in JOB_TABLES if isinstance(defaults.get(key), dict)):
+        names = [name for name, table in merged.items() if _holds(table, [key], table=True)]
+        in_use = {launcher_of(table[key]) for table in (defaults, *(merged[name] for name in names))}
+        for name in names:
+            own = models[name].get(key, {})
+            # An unknown launcher is reported with the other faults.
+            with suppress(InputError):
+                merged[name][key] = _merged(applicable(defaults[key], own, in_use), own)
+    return merged
+
+
 def _merged(under: Any, over: Any) -> Any:
     if not (isinstance(under, dict) and isinstance(over, dict)):
         return over
     return under | {key: _merged(under.get(key), value) for key, value in over.items()}
 
 
-def _describe(fault: Mapping[str, Any], path: Path, written: Tree, variables: Tree, defaults: Tree) -> str:
+def _describe(
+    fault: Mapping[str, Any], path: Path, tree: Tree, written: Tree, variables: Tree, defaults: Tree
+) -> str:
     location = tuple(str(part) for part in fault["loc"] if part != "[key]")
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
     if fault["type"] == "extra_forbidden":
-        message = _unknown(location)
+        message = _unknown(location, tree)
     elif fault["type"] == "tuple_type":
         message = 'should be a list, such as ["one", "two"]'
     elif fault["type"] in ("model_type", "dict_type"):
@@ -161,15 +188,25 @@ def _holds(tree: Any, location: Sequence[str], *, table: bool = False) -> bool:
     return isinstance(tree, dict) or not table
 
 
-def _unknown(location: Sequence[str]) -> str:
+def _unknown(location: Sequence[str], tree: Any) -> str:
     table: type[BaseModel] = Config
     parts = list(location[:-1])
     while parts:
-        annotation = table.model_fields[parts.pop(0)].annotation
+        key = parts[0]
+        annotation = table.model_fields[key].annotation
         table = table_in(annotation) or table
         # The next part of a dict or list of tables is a name or a position, not a key.
-        if getattr(annotation, "__origin__", None) in (dict, list, tuple):
-            parts = parts[1:]
+        taken = 2 if getattr(annotation, "__origin__", None) in (dict, list, tuple) else 1
+        for part in parts[:taken]:
+            tree = tree.get(part, {}) if isinstance(tree, dict) else {}
+        parts = parts[taken:]
+        if issubclass(table, JobSettings):
+            table = settings_class(tree, score=key == "score")
+    if issubclass(table, JobSettings) and (others := launchers_with(location[-1])):
+        return (
+            f"the {launcher_of(tree)} launcher has no such key, and would ignore it: "
+            f'remove it, or set launcher = "{others[0]}"'
+        )
     keys = [*table.model_fields, *(["defaults"] if table is Config else [])]
     near = get_close_matches(location[-1].lower(), keys, n=1, cutoff=0.5)
     return f"unknown key; did you mean {near[0]}?" if near else f"unknown key; use one of {', '.join(keys)}"

@@ -8,10 +8,13 @@ from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, model_valida
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from roigate.config.audit import AuditSettings
-from roigate.config.aws import AwsSettings
+from roigate.config.jobs import ModelConfig
 from roigate.config.monitoring import AlertSettings, MetricSettings
 from roigate.domain.settings.fields import Duration, PositiveDuration, usable_path
-from roigate.domain.settings.model import BudgetSettings, ModelSettings
+from roigate.domain.settings.job import JobSettings
+from roigate.domain.settings.model import BudgetSettings
+from roigate.launchers.aws.settings import AwsSettings
+from roigate.launchers.registry import LauncherType, launcher_type
 from roigate.sources.settings import SourceSettings, check_sources
 
 MIN_RETENTION = timedelta(days=62)
@@ -69,7 +72,7 @@ class Config(BaseSettings):
     alerts: AlertSettings = Field(default_factory=AlertSettings, description="Where incidents are sent.")
     metrics: MetricSettings = Field(default_factory=MetricSettings, description="Metrics for CloudWatch.")
     sources: dict[str, SourceSettings] = Field({}, description="Folders, S3 prefixes and queues of records.")
-    models: dict[Annotated[str, AfterValidator(_model_name)], ModelSettings] = Field(
+    models: dict[Annotated[str, AfterValidator(_model_name)], ModelConfig] = Field(
         {}, description="One table for each model."
     )
 
@@ -87,10 +90,11 @@ class Config(BaseSettings):
     def _safe(self) -> Self:
         if self.retention < MIN_RETENTION:
             raise ValueError("retention must be at least 62d, since budgets rest on two months of jobs")
-        if self.launchers & {"ec2", "sagemaker"} and not self.dry_run and self.budget.monthly_usd is None:
-            raise ValueError("budget.monthly_usd must be set before roigate launches anything on AWS")
-        if "ec2" in self.launchers and not self.dry_run and (unset := self.aws.unset_for_workers()):
-            raise ValueError(unset)
+        for name, launcher in ({} if self.dry_run else self.launchers).items():
+            if launcher.billed and self.budget.monthly_usd is None:
+                raise ValueError(f"budget.monthly_usd must be set before roigate launches anything on {name}")
+            if unset := self.aws.unset(launcher.aws_keys, name):
+                raise ValueError(unset)
         check_sources(self.sources, self.models)
         return self
 
@@ -113,5 +117,13 @@ class Config(BaseSettings):
         return self.folder / self.work_dir.expanduser()
 
     @property
-    def launchers(self) -> set[str]:
-        return {job.launcher for model in self.models.values() for job in (model.train, model.score) if job}
+    def jobs(self) -> dict[str, JobSettings]:
+        """Every table that names a launcher, by its key."""
+        models = self.models.items()
+        return {f"models.{name}.{key}": job for name, model in models for key, job in model.jobs.items()}
+
+    @property
+    def launchers(self) -> dict[str, LauncherType]:
+        """Those in use."""
+        names = {job.launcher for model in self.models.values() for job in model.jobs.values()}
+        return {name: launcher_type(name) for name in sorted(names)}

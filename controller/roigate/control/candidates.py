@@ -6,9 +6,8 @@ from datetime import datetime, timedelta
 from roigate.control.controller import Controller
 from roigate.control.decide import consult
 from roigate.control.external_runs import with_runs
-from roigate.control.jobs.score import scoring_usd
 from roigate.control.observe import Observation, decision_context, observe
-from roigate.control.quotes import quote_external, quote_job
+from roigate.control.quotes import quote_retrain, quote_scoring
 from roigate.domain.decisions import DecisionContext, PolicyResult
 from roigate.domain.errors import LedgerError
 from roigate.domain.settings.model import ModelSettings
@@ -17,6 +16,7 @@ from roigate.domain.settings.model import ModelSettings
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Candidate:
     settings: ModelSettings
+    config_hash: str
     seen: Observation
     context: DecisionContext
     advice: PolicyResult
@@ -34,6 +34,14 @@ class Candidate:
         return max(staleness_usd or 0.0, 0.0) / (self.context.snapshot.window_length / timedelta(hours=1))
 
 
+def due_models(controller: Controller, now: datetime) -> list[str]:
+    """While a promotion runs, nobody knows what serves. While a file loads, evidence is half there."""
+    with controller.ledger.read() as tx:
+        busy = tx.jobs.busy()
+        due = tx.models.due(controller.config_hashes, now)
+        return [name for name in due if (name, "promote") not in busy and not tx.evidence.loading(name)]
+
+
 def observe_and_quote(
     controller: Controller, name: str, now: datetime, without_job: str | None = None
 ) -> tuple[Observation, DecisionContext]:
@@ -41,28 +49,35 @@ def observe_and_quote(
     settings = controller.models[name]
     with controller.ledger.read() as tx:
         seen = observe(tx, name, settings, now)
-        score_usd = scoring_usd(controller, tx, name, now)
+        scoring = quote_scoring(controller, tx, name, now)
     if without_job is not None:
         seen = replace(seen, trainings=[job for job in seen.trainings if job.id != without_job])
     recorded, seen = seen.versions, with_runs(seen, settings)
-    train = settings.train
     try:
         seen = controller.with_drift(seen)
-        if train.launcher == "external":
-            quote = quote_external(train, recorded)
-        else:
-            launcher = controller.launcher(train.launcher)
-            quote = quote_job(launcher, train, seen.trainings, now, seen.state.staleness_usd_per_hour)
+        launcher = controller.launcher(settings.train.launcher)
+        quote = quote_retrain(launcher, settings.train, replace(seen, versions=recorded), now)
     except LedgerError:
         raise
     except Exception as error:
         # Whatever an adapter raises for one model must not fail the tick of all the others.
         return seen, decision_context(seen, settings, now, quote=None, quote_error=str(error))
-    return seen, decision_context(seen, settings, now, quote=quote, scoring_usd=score_usd)
+    return seen, decision_context(
+        seen, settings, now, quote=quote, scoring_usd=scoring.pair_usd if scoring else None
+    )
 
 
 def evaluate(controller: Controller, name: str, now: datetime) -> Candidate:
+    return put_to_policy(controller, *observe_and_quote(controller, name, now))
+
+
+def put_to_policy(controller: Controller, seen: Observation, context: DecisionContext) -> Candidate:
+    name = seen.state.name
     settings = controller.models[name]
-    seen, found = observe_and_quote(controller, name, now)
-    advice = consult(found, controller.proposer(settings.policy))
-    return Candidate(settings=settings, seen=seen, context=found, advice=advice)
+    return Candidate(
+        settings=settings,
+        config_hash=controller.config_hashes[name],
+        seen=seen,
+        context=context,
+        advice=consult(context, controller.proposer(settings.policy)),
+    )

@@ -1,11 +1,12 @@
 """The settings and adapters that a tick works with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from roigate.control.observe import Observation
 from roigate.control.ports import Launcher, Ledger, ScoreFiles
 from roigate.domain.decisions import Proposer
+from roigate.domain.settings.job import JobSettings
 from roigate.domain.settings.model import BudgetSettings, ModelSettings
 
 
@@ -20,6 +21,10 @@ class Controller:
     """The policy of that name."""
     launcher: Callable[[str], Launcher]
     """The launcher of that name."""
+    billed_launchers: Sequence[str]
+    """Those in use whose workers cost money until they are stopped."""
+    promote_job: Callable[[ModelSettings], JobSettings | None]
+    """How a model's versions are put in service, if roigate can do that."""
     score_files: ScoreFiles
     with_drift: Callable[[Observation], Observation]
     """Adds the results of feature drift tests, for a model that has any."""

@@ -54,10 +54,12 @@ def decide(context: DecisionContext, advice: PolicyResult, funds: Funds) -> Deci
 
 
 def decide_fleet(
-    cases: Iterable[tuple[DecisionContext, PolicyResult]], funds: Funds, committed_usd: Callable[[str], float]
+    candidates: Iterable[tuple[DecisionContext, PolicyResult]],
+    funds: Funds,
+    committed_usd: Callable[[str], float],
 ) -> Iterator[tuple[DecisionContext, PolicyResult, Funds, Decision]]:
     """Decide for many models that share one budget. Each sees what those before it have taken."""
-    for context, advice in sorted(cases, key=lambda case: _priority(*case), reverse=True):
+    for context, advice in sorted(candidates, key=lambda candidate: _priority(*candidate), reverse=True):
         funds = replace(funds, model_committed_usd=committed_usd(context.snapshot.model))
         decision = decide(context, advice, funds)
         yield context, advice, funds, decision

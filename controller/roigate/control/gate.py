@@ -1,13 +1,13 @@
 """Whether the team's own pipeline should train in this slot. The policy and the guards are the daemon's."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from roigate.control.decide import decide
 from roigate.control.external_runs import versions_of_runs
 from roigate.control.observe import UNNAMED, Observation, decision_context
 from roigate.domain.calendar import window_of, window_start
-from roigate.domain.decisions import Decision, DecisionContext, Funds, Guard, PolicyResult
+from roigate.domain.decisions import Decision, DecisionContext, Funds, GateResult, PolicyResult
 from roigate.domain.durations import format_duration
 from roigate.domain.jobs import Cost, Quote
 from roigate.domain.settings.model import ModelSettings
@@ -20,23 +20,6 @@ JITTER = timedelta(minutes=15)
 
 _AS_BEFORE = ", so the pipeline runs as before."
 _UNPRICED = Quote(launcher=None, expected=Cost(), worst_usd=0.0, seconds=0.0, source="", as_of=None)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class GateResult:
-    model: str
-    slot: datetime
-    next_slot: datetime
-    train: bool
-    reason: str
-    advised: bool
-    """What the policy and the guards said. It differs from `train` only where the gate is not binding."""
-    binding: bool
-    guard: Guard | None = None
-    job_id: str | None = None
-    booked_usd: float | None = None
-    repeated: bool = False
-    """This slot had been answered before."""
 
 
 def slot_of(settings: ModelSettings, time: datetime) -> tuple[datetime, datetime]:

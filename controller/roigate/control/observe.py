@@ -125,7 +125,7 @@ def decision_context(
 def is_requested(state: ModelState, settings: ModelSettings, now: datetime) -> bool:
     """A request for the team's own pipeline lives until a day after that pipeline's next slot."""
     since = state.requested_at
-    if since is not None and settings.slots is not None and settings.train.launcher == "external":
+    if since is not None and settings.slots is not None and settings.train.external:
         since = settings.slots.after(since)
     return since is not None and now - since < REQUEST_LIFE
 

@@ -1,13 +1,13 @@
-"""What the core needs from the outside: a ledger, and launchers."""
+"""What the control loop needs from the outside: a ledger, and launchers."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any, Protocol
 
-from roigate.domain.decisions import DecisionEntry, DecisionInputs, Guard
+from roigate.domain.checks import CheckResult
+from roigate.domain.decisions import DecisionEntry, DecisionInputs, GateResult, Guard
 from roigate.domain.jobs import Job, JobKind, Outcome, Quote
-from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import Deployment, Incident, ModelState, ScoringRow, VersionEntry
 from roigate_policies import Window
 
@@ -17,11 +17,12 @@ Save = Callable[[Mapping[str, Any]], None]
 
 class Launcher(Protocol):
     def quote(
-        self, settings: JobSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
+        self, settings: Any, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
     ) -> Quote:
         """Price the machine for one job, given the model's latest jobs of that kind, newest first.
 
-        The core adds labels and `extra_usd`. Raises RoigateError when there is no price to trust.
+        `settings` is of the launcher's own class. The controller adds labels and `extra_usd`.
+        Raises RoigateError when there is no price to trust.
         """
 
     def advance(self, job: Job, now: datetime, save: Save) -> Outcome | None:
@@ -35,12 +36,21 @@ class Launcher(Protocol):
     def sweep(self, now: datetime) -> Sequence[str]:
         """Stop this controller's workers that belong to no running job, and describe each."""
 
+    def preflight(self, now: datetime) -> Iterable[CheckResult]:
+        """Try what a launch would need, without launching."""
+
+    def log_tail(self, job: Job) -> str:
+        """The end of a running job's output, where that is at hand. A page waits for it."""
+
+    def fetch_artifact(self, artifact: str) -> str:
+        """A folder on this machine that holds what one of its jobs left at that address."""
+
 
 class ScoreFiles(Protocol):
     def write_input(self, job: Job) -> str:
         """Draw a score job's rows, and return the folder that holds them."""
 
-    def take_output(self, job: Job, artifact: str, now: datetime) -> None:
+    def take_output(self, job: Job, folder: str, now: datetime) -> None:
         """Turn its predictions into evidence. Raises InputError if they are not what was asked for."""
 
     def discard(self, job: Job, artifact: str | None = None) -> None: ...
@@ -80,6 +90,7 @@ class ScoringRowRepository(Protocol):
 
 class JobRepository(Protocol):
     def add(self, job: Job) -> None: ...
+    def get(self, job_id: str) -> Job | None: ...
     def update(self, job: Job) -> Job: ...
     def running(self) -> list[Job]: ...
     def busy(self) -> set[tuple[str, JobKind]]: ...
@@ -90,6 +101,12 @@ class JobRepository(Protocol):
 
 class DecisionRepository(Protocol):
     def add(self, entry: DecisionEntry, inputs: DecisionInputs) -> None: ...
+
+
+class GateAnswerRepository(Protocol):
+    def get(self, model: str, slot: datetime) -> GateResult | None: ...
+    def slot_before(self, model: str, slot: datetime) -> datetime | None: ...
+    def put(self, answer: GateResult, now: datetime) -> None: ...
 
 
 class IncidentRepository(Protocol):
@@ -114,6 +131,8 @@ class Transaction(Protocol):
     def jobs(self) -> JobRepository: ...
     @property
     def decisions(self) -> DecisionRepository: ...
+    @property
+    def gate_answers(self) -> GateAnswerRepository: ...
     @property
     def incidents(self) -> IncidentRepository: ...
 

@@ -5,12 +5,24 @@ from dataclasses import replace
 from datetime import datetime
 from math import fsum
 from statistics import median
+from typing import NamedTuple
 
-from roigate.control.ports import Launcher
-from roigate.domain.errors import RoigateError
+from roigate.control.controller import Controller
+from roigate.control.observe import RECENT_JOBS, Observation
+from roigate.control.ports import Launcher, Transaction
+from roigate.domain.errors import LedgerError, RoigateError
 from roigate.domain.jobs import Cost, Job, Quote
 from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import VersionEntry
+
+CATCH_UP_WINDOWS = 4
+"""After downtime, only this many of the latest windows are scored. More is a backfill."""
+
+
+class ScoreQuote(NamedTuple):
+    job: Quote
+    pair_usd: float
+    """The price of one version on one window, as policies see it."""
 
 
 def quote_job(
@@ -32,6 +44,28 @@ def quote_job(
     return replace(machine, expected=with_fixed(expected, settings), worst_usd=worst_usd)
 
 
+def quote_retrain(launcher: Launcher, settings: JobSettings, seen: Observation, now: datetime) -> Quote:
+    """`seen.versions` must hold only the costs that records gave."""
+    quote = quote_job(launcher, settings, seen.trainings, now, seen.state.staleness_usd_per_hour)
+    return quote if quote.launcher else quote_external(settings, seen.versions)
+
+
+def quote_scoring(controller: Controller, tx: Transaction, name: str, now: datetime) -> ScoreQuote | None:
+    """For a routine score job. Without a price nothing is scored, and the model is decided on what served."""
+    settings = controller.models[name].score
+    if settings is None:
+        return None
+    past = [job for job in tx.jobs.latest(name, "score", RECENT_JOBS) if len(job.scored) <= CATCH_UP_WINDOWS]
+    pairs = next((job.scored_pairs for job in past if job.status == "succeeded"), 1)
+    try:
+        quote = quote_job(controller.launcher(settings.launcher), settings, past, now)
+    except LedgerError:
+        raise
+    except Exception:
+        return None
+    return ScoreQuote(quote, quote.usd / pairs)
+
+
 def quote_external(settings: JobSettings, versions: Sequence[VersionEntry]) -> Quote:
     """The price of a run of the team's own pipeline: as set, or else as its latest versions cost."""
     cost, source = with_fixed(Cost(), settings), "the train settings"
@@ -40,10 +74,13 @@ def quote_external(settings: JobSettings, versions: Sequence[VersionEntry]) -> Q
         if not recorded:
             raise RoigateError("set train.extra_usd, or send versions records with cost_usd")
         cost, source = Cost(extra_usd=median(recorded)), "cost_usd of the latest versions"
+    return replace(no_machine(settings), expected=cost, worst_usd=cost.total_usd, source=source)
+
+
+def no_machine(settings: JobSettings) -> Quote:
+    """The quote for a job that roigate does not run."""
     seconds = settings.duration.total_seconds() if settings.duration else 0.0
-    return Quote(
-        launcher=None, expected=cost, worst_usd=cost.total_usd, seconds=seconds, source=source, as_of=None
-    )
+    return Quote(launcher=None, expected=Cost(), worst_usd=0.0, seconds=seconds, source="", as_of=None)
 
 
 def with_fixed(machine: Cost, settings: JobSettings) -> Cost:

@@ -1,18 +1,17 @@
-"""One pass of the control loop: reconcile workers, observe, decide, record the intent, act."""
+"""One pass of the control loop."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from roigate.control import incidents
-from roigate.control.candidates import Candidate, evaluate
-from roigate.control.commit import record
+from roigate.control.candidates import Candidate, due_models, evaluate
+from roigate.control.commit import decide_and_commit
 from roigate.control.controller import Controller
+from roigate.control.jobs.orphans import stop_orphans
 from roigate.control.jobs.promote import open_promotions
-from roigate.control.jobs.reconcile import reconcile_job
-from roigate.control.jobs.score import ScoreRequest, affordable, due_order, open_orders, worth_waiting
-from roigate.domain.decisions import WAITING_FOR_FUNDS, DecisionEntry
-from roigate.domain.errors import LedgerError
+from roigate.control.jobs.reconcile import reconcile_jobs
+from roigate.control.jobs.score import open_score_jobs, plan_scoring
+from roigate.domain.decisions import DecisionEntry
 from roigate.domain.jobs import Job
 
 BATCH = 50
@@ -37,86 +36,52 @@ class TickReport:
 
 def tick(controller: Controller, now: datetime) -> TickReport:
     report = TickReport()
+
+    def advance(jobs: Sequence[Job]) -> None:
+        for job in reconcile_jobs(controller, jobs, now):
+            (report.ended if job.outcome else report.running).append(job)
+
+    def launch(jobs: Sequence[Job]) -> None:
+        report.opened += jobs
+        advance(jobs)
+
+    # 1. Follow the running jobs, and stop the workers that belong to none.
     with controller.ledger.read() as tx:
         running = tx.jobs.running()
-    _follow(controller, running, now, report)
-    _sweep(controller, now, report)
-    _launch(controller, open_promotions(controller, now), now, report)
+    advance(running)
+    report.swept = stop_orphans(controller, now)
 
-    due, orders = _due(controller, now)
-    for cases in _batches(evaluate(controller, name, now) for name in due):
-        decisions, jobs = record(controller, cases, now)
+    # 2. Put finished versions in service.
+    launch(open_promotions(controller, now))
+
+    # 3. Find the models that are due, and the scores that their policies are owed.
+    due = due_models(controller, now)
+    scoring = plan_scoring(controller, due, now)
+
+    # 4. Observe, quote and ask each policy. Decide and commit under the guards, and launch.
+    candidates = (evaluate(controller, name, now) for name in due if name not in scoring.waiting)
+    for batch in _batches(candidates):
+        decisions, jobs = decide_and_commit(controller, batch, now)
         report.decisions += decisions
-        _launch(controller, jobs, now, report)
+        launch(jobs)
+
+    # 5. Serve the versions that the policies chose.
     if report.decisions:
-        _launch(controller, open_promotions(controller, now), now, report)
-    # Last, so that retrains have first call on the workers.
-    _launch(controller, open_orders(controller, orders, now)[0], now, report)
+        launch(open_promotions(controller, now))
+
+    # 6. Buy the scores last, so that retrains have first call on the workers.
+    launch(open_score_jobs(controller, scoring.requests, now)[0])
     return report
 
 
-def _due(controller: Controller, now: datetime) -> tuple[list[str], list[ScoreRequest]]:
-    """The models to decide on now, and the scores to buy. A model that waits stays due for the next tick."""
-    with controller.ledger.read() as tx:
-        busy = tx.jobs.busy()
-        # While a promotion runs, nobody knows what serves. While a file loads, evidence is half there.
-        names = [
-            name
-            for name in tx.models.due(controller.config_hashes, now)
-            if (name, "promote") not in busy and not tx.evidence.loading(name)
-        ]
-        owed = [order for name in names if (order := due_order(controller, tx, name, now))]
-        orders = affordable(controller, tx, owed, now)
-        scoring = busy | {(order.model, "score") for order in orders if order.quote.launches}
-
-        def waits(name: str) -> bool:
-            soon = (name, "score") in scoring and worth_waiting(controller.models[name], now)
-            return soon and tx.models.get(name).requested_at is None
-
-        return [name for name in names if not waits(name)], orders
-
-
-def _batches(cases: Iterable[Candidate]) -> Iterator[list[Candidate]]:
+def _batches(candidates: Iterable[Candidate]) -> Iterator[list[Candidate]]:
     """Those that want money come last and together, so that they are ranked against each other."""
     quiet: list[Candidate] = []
     contenders: list[Candidate] = []
-    for case in cases:
-        (contenders if case.contends else quiet).append(case)
+    for candidate in candidates:
+        (contenders if candidate.contends else quiet).append(candidate)
         if len(quiet) == BATCH:
             yield quiet
             quiet = []
     if quiet or contenders:
         yield quiet + contenders
-
-
-def _launch(controller: Controller, jobs: Sequence[Job], now: datetime, report: TickReport) -> None:
-    report.opened += jobs
-    _follow(controller, jobs, now, report)
-
-
-def _follow(controller: Controller, jobs: Sequence[Job], now: datetime, report: TickReport) -> None:
-    ended = len(report.ended)
-    for job in jobs:
-        job = reconcile_job(controller, job, now)
-        (report.ended if job.outcome else report.running).append(job)
-    if len(report.ended) > ended:
-        # An end frees a worker, and what is left of a reservation.
-        with controller.ledger.write() as tx:
-            tx.models.wake(WAITING_FOR_FUNDS)
-
-
-def _sweep(controller: Controller, now: datetime, report: TickReport) -> None:
-    names = {
-        job.launcher for model in controller.models.values() for job in (model.train, model.score) if job
-    }
-    for name in sorted(names - {"local", "external"}):
-        try:
-            swept = controller.launcher(name).sweep(now)
-            trouble = "; ".join(swept) or None
-            report.swept += swept
-        except LedgerError:
-            raise
-        except Exception as error:
-            trouble = f"Orphaned workers cannot be looked for: {error}"
-        with controller.ledger.write() as tx:
-            tx.incidents.report(incidents.FLEET, {f"{name}-orphans": trouble}, now)

@@ -126,3 +126,20 @@ class DecisionEntry:
     advice: PolicyResult
     decision: Decision
     job_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GateResult:
+    model: str
+    slot: datetime
+    next_slot: datetime
+    train: bool
+    reason: str
+    advised: bool
+    """What the policy and the guards said. It differs from `train` only where the gate is not binding."""
+    binding: bool
+    guard: Guard | None = None
+    job_id: str | None = None
+    booked_usd: float | None = None
+    repeated: bool = False
+    """This slot had been answered before."""

@@ -8,6 +8,7 @@ from roigate.ledger.evidence.reader import EvidenceReader
 from roigate.ledger.evidence.scoring_rows import ScoringRows
 from roigate.ledger.repositories.alert_deliveries import Deliveries
 from roigate.ledger.repositories.decisions import Decisions
+from roigate.ledger.repositories.gate_answers import GateAnswers
 from roigate.ledger.repositories.incidents import Incidents
 from roigate.ledger.repositories.jobs import Jobs
 from roigate.ledger.repositories.metadata import Metadata
@@ -26,6 +27,7 @@ class SqlTransaction:
         self.scoring_rows = ScoringRows(connection)
         self.jobs = Jobs(connection)
         self.decisions = Decisions(connection)
+        self.gate_answers = GateAnswers(connection)
         self.incidents = Incidents(connection)
         self.deliveries = Deliveries(connection)
         self.taken = partial(ProcessedInputs, connection)

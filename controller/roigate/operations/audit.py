@@ -36,7 +36,7 @@ def audit_model(app: App, name: str, now: datetime) -> ModelAudit:
 
 
 def audit_history(app: App, history: History) -> ModelAudit:
-    if history.quote is None and history.settings.train.launcher != "external":
+    if history.quote is None and not history.settings.train.external:
         history = replace(history, quote=_launcher_quote(app, history))
     return analyse(history, app.config.audit.min_saving_usd)
 
@@ -144,7 +144,7 @@ def _quote(app: App, history: History) -> Quote | None:
     """To price the versions that have no cost. A launcher is asked last, because it may have to call AWS."""
     train = history.settings.train
     with suppress(RoigateError):
-        if train.launcher == "external":
+        if train.external:
             return quote_external(train, history.versions)
         if any(version.cost_usd is not None for version in history.versions):
             return None

@@ -1,15 +1,14 @@
 """What `roigate check` looks at, beyond the config being valid."""
 
-import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
-from typing import Literal
 
 from roigate.config.schema import Config
 from roigate.control.candidates import observe_and_quote
+from roigate.control.controller import Controller
 from roigate.control.incidents import STALE_WINDOWS
+from roigate.domain.checks import CheckResult, Level
 from roigate.domain.decisions import DecisionContext
 from roigate.domain.errors import InputError, RoigateError
 from roigate.domain.settings.model import ModelSettings
@@ -20,22 +19,13 @@ from roigate.operations.prices import refresh_prices
 from roigate.operations.status import left_the_config
 from roigate.sources.settings import SourceSettings
 from roigate.wiring.app import App
-from roigate.wiring.preflight import preflight
+from roigate.wiring.launchers import promote_job
 from roigate_policies import Snapshot
 from roigate_policies.money import usd
 
 THIN_COVERAGE = 0.5
 MIN_RECEIVES = 5
 _MODES = {True: "dry run: nothing will be launched", False: "live: jobs will be launched"}
-
-Level = Literal["ok", "warning", "error"]
-
-
-@dataclass(frozen=True, slots=True)
-class CheckResult:
-    level: Level
-    subject: str
-    message: str
 
 
 def check_config(app: App) -> None:
@@ -47,18 +37,12 @@ def check_config(app: App) -> None:
             app.sandbox.check(model.policy)
         except InputError as error:
             raise InputError(f"{config.path.name}: models.{name}.policy: {error}") from None
-        local = {
-            kind: job.command
-            for kind in ("train", "score")
-            if (job := getattr(model, kind)) and job.launcher == "local"
-        }
-        for kind, command in (local | ({"promote": model.promote.command} if model.promote else {})).items():
-            program = command[0]
-            if not shutil.which(config.folder / program if "/" in program else program):
-                raise InputError(
-                    f"{config.path.name}: models.{name}.{kind}.command: {program!r} is not a program "
-                    "that can be run here: check its path, and write each argument as an item of its own"
-                )
+        for key, job in (model.jobs | {"promote": promote_job(model)}).items():
+            try:
+                if job is not None:
+                    job.check(config.folder)
+            except InputError as error:
+                raise InputError(f"{config.path.name}: models.{name}.{key}.{error}") from None
 
 
 def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
@@ -81,7 +65,7 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
         refresh_prices(app, now)
     except RoigateError as error:
         yield CheckResult("error", "prices", str(error))
-    yield from (CheckResult(each.level, each.subject, each.message) for each in preflight(app, now))
+    yield from dict.fromkeys(_check_launchers(config, app.controller, now))
     for name, source in config.sources.items():
         try:
             for level, message in (_files if source.path else _queue)(app, name, source, now):
@@ -93,6 +77,15 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
             yield CheckResult("warning", name, "its loss or window has changed: check again after a tick")
         else:
             yield from _check_model(app, name, now)
+
+
+def _check_launchers(config: Config, controller: Controller, now: datetime) -> Iterator[CheckResult]:
+    for name, launcher in config.launchers.items():
+        # Only a dry run gets this far without them.
+        if unset := config.aws.unset(launcher.aws_keys, name):
+            yield CheckResult("warning", "aws", f"{unset}, so access to AWS was not tried")
+        else:
+            yield from controller.launcher(name).preflight(now)
 
 
 def _files(app: App, name: str, source: SourceSettings, now: datetime) -> Iterator[tuple[Level, str]]:
@@ -140,8 +133,10 @@ def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
 
 def _price(config: Config, settings: ModelSettings, context: DecisionContext) -> Iterator[tuple[Level, str]]:
     if (quote := context.quote) is None:
-        external = settings.train.launcher == "external"
-        yield "warning" if external else "error", f"a retrain has no price: {context.quote_error}"
+        yield (
+            "warning" if settings.train.external else "error",
+            f"a retrain has no price: {context.quote_error}",
+        )
         return
     yield "ok", f"a retrain should cost {quote.describe()}"
     caps = [cap for cap in (settings.monthly_usd, config.budget.monthly_usd) if cap is not None]

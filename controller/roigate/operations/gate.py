@@ -1,23 +1,23 @@
 """Answering one slot of a pipeline, and booking the run that the answer allows."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from roigate.config.load import model_settings
 from roigate.control import incidents
-from roigate.control.budget import booking_time, budget_month, read_spending
-from roigate.control.candidates import Candidate, observe_and_quote
-from roigate.control.commit import decision_entry
-from roigate.control.decide import consult
+from roigate.control.budget import booking_time, budget_month
+from roigate.control.candidates import Candidate, observe_and_quote, put_to_policy
+from roigate.control.commit import committing, store_decision
+from roigate.control.controller import Controller
 from roigate.control.external_runs import allowed_run
-from roigate.control.gate import GateResult, decide_slot, gate_context, slot_of, standing
-from roigate.control.observe import RECENT_JOBS, is_requested
-from roigate.domain.decisions import DecisionInputs, PolicyResult
+from roigate.control.gate import decide_slot, gate_context, slot_of, standing
+from roigate.control.observe import is_requested
+from roigate.control.ports import Transaction
+from roigate.domain.decisions import Funds, GateResult, PolicyResult
 from roigate.domain.errors import InputError, RoigateError, TemporaryError
 from roigate.domain.state import Incident
-from roigate.ledger.repositories.gate_answers import GateAnswers
-from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.alerts.channels import channels
 from roigate.operations.alerts.delivery import deliver
 from roigate.operations.heartbeat import daemon_status
@@ -28,38 +28,28 @@ _ATTEMPTS = 5
 
 def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = None) -> GateResult:
     """In a dry run the gate decides and records, and lets the pipeline run whatever it decided."""
-    settings, binding = model_settings(app.config, name), not app.config.dry_run
+    settings, binding, controller = model_settings(app.config, name), not app.config.dry_run, app.controller
     slot = slot_of(settings, scheduled or now)[0]
     if scheduled and not settings.slots:
         slot = scheduled
     for _ in range(_ATTEMPTS):
         with app.ledger.read() as tx:
-            answers, state = GateAnswers(tx.connection), tx.models.get(name)
-            earlier, before, facts = (
-                answers.get(name, slot),
-                answers.slot_before(name, slot),
-                _facts(tx, name),
-            )
+            state = tx.models.get(name)
+            earlier, before = tx.gate_answers.get(name, slot), tx.gate_answers.slot_before(name, slot)
         requested = is_requested(state, settings, now)
         if answer := standing(earlier, binding=binding, paused=state.paused(now), requested=requested):
             return answer
         # With no schedule, the next call is expected as long after this one as this one came after the last.
         gap = slot - before if before else settings.window
         coming = slot_of(settings, now)[1] if settings.slots else now + gap
-        case = _prepare(app, name, earlier, coming - now, now)
-        with app.ledger.write() as tx:
-            # The policy thought outside the lock. If a rival or an operator has moved since, it thinks again.
-            if (facts, earlier) == (_facts(tx, name), GateAnswers(tx.connection).get(name, slot)):
-                blank = GateResult(
-                    model=name,
-                    slot=slot,
-                    next_slot=coming,
-                    train=True,
-                    reason="",
-                    advised=True,
-                    binding=binding,
-                )
-                return _record(app, tx, case, blank, earlier)
+        trouble = _why_unreadable(app, name, now)
+        candidate = _evaluate(controller, name, earlier, coming - now, trouble, now)
+        blank = GateResult(
+            model=name, slot=slot, next_slot=coming, train=True, reason="", advised=True, binding=binding
+        )
+        with committing(controller, [candidate], now) as (tx, current, spending):
+            if current and earlier == tx.gate_answers.get(name, slot):
+                return _commit(tx, candidate, spending.of(name), blank, earlier, controller.new_job_id)
     raise TemporaryError(f"{name} kept changing while the gate was deciding: try again")
 
 
@@ -76,21 +66,20 @@ def raise_alerts(app: App, name: str, now: datetime) -> list[Incident]:
     return alerts
 
 
-def _facts(tx: SqlTransaction, name: str) -> object:
-    state = tx.models.get(name)
-    jobs = [(job.id, job.status) for job in tx.jobs.latest(name, "train", RECENT_JOBS)]
-    return state.paused_until, state.requested_at, jobs
-
-
-def _prepare(app: App, name: str, earlier: GateResult | None, wait: timedelta, now: datetime) -> Candidate:
-    controller = app.controller
-    settings = controller.models[name]
-    trouble = _why_unreadable(app, name, now)
+def _evaluate(
+    controller: Controller,
+    name: str,
+    earlier: GateResult | None,
+    wait: timedelta,
+    trouble: str,
+    now: datetime,
+) -> Candidate:
     # A slot that is decided again must not count its own run as the last retrain.
     seen, priced = observe_and_quote(controller, name, now, without_job=earlier.job_id if earlier else None)
-    found = gate_context(seen, settings, priced, wait, now)
-    advice = PolicyResult(error=trouble) if trouble else consult(found, controller.proposer(settings.policy))
-    return Candidate(settings=settings, seen=seen, context=found, advice=advice)
+    candidate = put_to_policy(
+        controller, seen, gate_context(seen, controller.models[name], priced, wait, now)
+    )
+    return replace(candidate, advice=PolicyResult(error=trouble)) if trouble else candidate
 
 
 def _why_unreadable(app: App, name: str, now: datetime) -> str:
@@ -102,36 +91,36 @@ def _why_unreadable(app: App, name: str, now: datetime) -> str:
         return "a file of records is being loaded" if tx.evidence.loading(name) else ""
 
 
-def _record(
-    app: App, tx: SqlTransaction, case: Candidate, answer: GateResult, earlier: GateResult | None
+def _commit(
+    tx: Transaction,
+    candidate: Candidate,
+    funds: Funds,
+    answer: GateResult,
+    earlier: GateResult | None,
+    new_job_id: Callable[[], str],
 ) -> GateResult:
-    controller, found, name = app.controller, case.context, answer.model
-    now, proposal = found.snapshot.now, case.advice.proposal
+    found, name, now = candidate.context, answer.model, candidate.context.snapshot.now
     job = tx.jobs.get(earlier.job_id) if earlier and earlier.job_id else None
-    funds = read_spending(tx, controller.budget, now).of(name)
     own_usd = job.cost_usd if job and job.ended_at and job.ended_at >= budget_month(tx, now) else 0.0
     funds = replace(
         funds,
         committed_usd=funds.committed_usd - own_usd,
         model_committed_usd=funds.model_committed_usd - own_usd,
     )
-    decision = decide_slot(found, case.advice, funds)
+    decision = decide_slot(found, candidate.advice, funds)
     train = decision.retrain or not answer.binding
     if train and job is None and found.quote is not None:
-        job = allowed_run(controller.new_job_id(), case.seen, case.settings, found.quote, now)
+        job = allowed_run(new_job_id(), candidate.seen, candidate.settings, found.quote, now)
         tx.jobs.add(replace(job, ended_at=booking_time(tx, now)))
 
-    entry = decision_entry(case, decision, controller.config_hashes[name], job if train else None)
-    tx.decisions.add(entry, DecisionInputs(situation=found, funds=funds))
-    # A new `last_outcome` voids whatever a daemon is deciding about this model at the same moment.
-    changes: dict[str, object] = {"last_outcome": f"gate {now.isoformat()}"}
-    if proposal is not None:
-        changes |= {"policy": case.settings.policy, "policy_state": proposal.state}
+    # A new `last_outcome` voids whatever a daemon or another gate is deciding about this model.
+    changes: dict[str, object] = {"last_outcome": f"gate {tx.models.get(name).revision}"}
     if train:
         changes["requested_at"] = None
-    tx.models.touch(name, **changes)
+    store_decision(tx, candidate, funds, decision, job if train else None, **changes)
+    tx.models.touch(name)
     # There may be no daemon to notice. A run that starts now is the mend of an old version.
-    troubles = incidents.of_model(found, case.advice, decision) | ({"overdue": None} if train else {})
+    troubles = incidents.of_model(found, candidate.advice, decision) | ({"overdue": None} if train else {})
     tx.incidents.report(name, troubles, now)
     answer = replace(
         answer,
@@ -142,5 +131,5 @@ def _record(
         job_id=job.id if job else None,
         booked_usd=job.cost_usd if job else None,
     )
-    GateAnswers(tx.connection).put(answer, now)
+    tx.gate_answers.put(answer, now)
     return answer

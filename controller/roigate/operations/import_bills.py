@@ -12,11 +12,12 @@ from roigate.domain.bills import BillingPeriod, Statement
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job
 from roigate.domain.settings.file_format import FileFormat
+from roigate.launchers.registry import BUILT_INS
 from roigate.ledger.repositories.bills import Bills
 from roigate.ledger.transaction import SqlTransaction
 from roigate.wiring.app import App
 
-CLOUD_LAUNCHERS = ("ec2", "sagemaker")
+CLOUD_LAUNCHERS = [name for name, launcher in BUILT_INS.items() if launcher.on_aws_bill]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

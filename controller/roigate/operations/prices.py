@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
+from roigate.launchers.prices import pricing_errors
 from roigate.wiring.app import App
-from roigate.wiring.prices import pricing_errors
 
 
 def refresh_prices(app: App, now: datetime) -> None:

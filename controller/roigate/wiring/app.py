@@ -89,7 +89,8 @@ class App:
         from roigate_pricing import Discounts
 
         aws = self.config.aws
-        source = aws.prices or ("aws" if "ec2" in self.config.launchers else "builtin")
+        fed = any(launcher.needs_price_feed for launcher in self.config.launchers.values())
+        source = aws.prices or ("aws" if fed else "builtin")
         return price_source(
             source if source in ("aws", "builtin") else self.config.folder / source,
             aws.region,
@@ -107,6 +108,7 @@ class App:
 
     @cached_property
     def controller(self) -> Controller:
+        from roigate.wiring import launchers
         from roigate.wiring.feature_drift import drift_tests, with_drift
         from roigate.wiring.score_files import ScoreFolders
 
@@ -114,9 +116,7 @@ class App:
 
         @cache
         def launcher(name: str) -> Launcher:
-            from roigate.wiring.launchers import make_launcher
-
-            return make_launcher(name, config, self.ledger, lambda: self.prices)
+            return launchers.make_launcher(name, config, self.ledger, lambda: self.prices)
 
         def observe_drift(seen: Observation) -> Observation:
             settings = config.models[seen.state.name]
@@ -129,6 +129,8 @@ class App:
             budget=config.budget,
             proposer=cache(self.sandbox.policy),
             launcher=launcher,
+            billed_launchers=[name for name, each in config.launchers.items() if each.billed],
+            promote_job=launchers.promote_job,
             score_files=ScoreFolders(config, self.ledger, lambda: self.ingestor),
             with_drift=observe_drift,
             new_job_id=lambda: secrets.token_hex(8),

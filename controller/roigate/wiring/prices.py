@@ -2,21 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from roigate.domain.errors import InputError, TemporaryError
+from roigate.domain.errors import InputError
+from roigate.launchers.prices import pricing_errors
 from roigate_pricing import (
     Discounts,
-    FeedError,
     FixedPrices,
     PriceSource,
-    PricingError,
-    StalePricesError,
     builtin_prices,
 )
 
@@ -30,17 +26,6 @@ def user_cache_folder() -> Path:
     """Apart for each AWS profile, since accounts give the same zone different names."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     return base / "roigate" / f"prices-{quote(os.environ.get('AWS_PROFILE', 'default'), safe='')}"
-
-
-@contextmanager
-def pricing_errors() -> Iterator[None]:
-    """Raise the pricing library's errors as the controller's, which carry an exit status."""
-    try:
-        yield
-    except (FeedError, StalePricesError) as error:
-        raise TemporaryError(str(error)) from error
-    except PricingError as error:
-        raise InputError(str(error)) from error
 
 
 def price_source(

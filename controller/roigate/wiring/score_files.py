@@ -52,11 +52,11 @@ class ScoreFolders:
         (folder / "versions.json").write_text(json.dumps(listed), encoding="utf-8")
         return str(folder)
 
-    def take_output(self, job: Job, artifact: str, now: datetime) -> None:
+    def take_output(self, job: Job, folder: str, now: datetime) -> None:
         """Store the predictions as shadows, all or none. Taking them twice changes nothing."""
         if job.model not in self._config.models:
             raise InputError(f"the config no longer has the model {job.model}")
-        self._ingestor().load(job.model, self._batches(job, self._fetch(job, artifact)), now)
+        self._ingestor().load(job.model, self._batches(job, _output(folder)), now)
 
     def discard(self, job: Job, artifact: str | None = None) -> None:
         """The ledger has what matters, so these files would only fill the disk."""
@@ -66,14 +66,6 @@ class ScoreFolders:
 
     def _folder(self, job: Job) -> Path:
         return self._config.work_folder / "jobs" / job.id / "input"
-
-    def _fetch(self, job: Job, artifact: str) -> Path:
-        from roigate.wiring.launchers import artifacts
-
-        path = Path(artifacts(self._config).folder(artifact), OUTPUT)
-        if not path.is_file():
-            raise InputError(f"the score command must write $ROIGATE_OUTPUT/{OUTPUT}")
-        return path
 
     def _batches(self, job: Job, path: Path) -> Iterator["Batch"]:
         from roigate.evidence.validation import MAX_RECORDS, faults
@@ -104,3 +96,9 @@ class ScoreFolders:
             if value is None:
                 raise InputError(f"{table.where(position)}: the prediction is missing; leave the row out")
             yield Prediction(id, datetime.fromisoformat(time), version, value, shadow=True)
+
+
+def _output(folder: str) -> Path:
+    if not (path := Path(folder, OUTPUT)).is_file():
+        raise InputError(f"the score command must write $ROIGATE_OUTPUT/{OUTPUT}")
+    return path

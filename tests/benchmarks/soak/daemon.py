@@ -68,7 +68,10 @@ class Workers:
     """The local launcher prices every job, and runs those that are not scripted. Workers keep true time."""
 
     def __init__(self, local):
-        self._local, self.quote, self.sweep = local, local.quote, local.sweep
+        self._local = local
+
+    def __getattr__(self, name):
+        return getattr(self._local, name)
 
     def advance(self, job, now, save):
         scripted = job.settings["command"] == [SCRIPTED]

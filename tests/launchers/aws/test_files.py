@@ -14,9 +14,8 @@ import pytest
 
 from roigate.domain.errors import InputError
 from roigate.domain.records import VersionRecord
-from roigate.wiring.launchers import artifacts
 from tests.infra.template import BUCKET
-from tests.launchers.fleet import config_text
+from tests.launchers.fleet import artifacts, config_text
 from tests.site import DAY
 
 pytest_plugins = ["tests.moto_server"]

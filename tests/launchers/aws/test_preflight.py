@@ -20,7 +20,8 @@ def findings(made, level):
 
 def test_a_sound_account_passes_and_nothing_is_launched(fleet, aws):
     made = fleet(config_text(*BOTH))
-    assert "a DryRun launch passed and each pipeline was found in us-east-1" in findings(made, "ok")
+    passed = {"a DryRun launch passed in us-east-1", "each pipeline was found in us-east-1"}
+    assert passed <= set(findings(made, "ok"))
     assert "ec2:RunInstances" in {call.action for call in aws.calls}
     assert aws.client("ec2").describe_instances()["Reservations"] == []
 

@@ -3,7 +3,8 @@
 import pytest
 from pydantic import ValidationError
 
-from roigate.domain.settings.job import JobSettings, ScoreSettings
+from roigate.config.jobs import settings_class
+from roigate.launchers.aws.sagemaker.settings import SageMakerSettings
 from tests.launchers.cloud import Fate
 from tests.launchers.fleet import config_text
 from tests.launchers.pipelines import PIPELINE
@@ -71,11 +72,12 @@ def test_only_our_own_orphans_are_stopped(fleet, aws):
 )
 def test_settings_that_could_not_work_are_refused(table, mend):
     with pytest.raises(ValidationError, match=mend):
-        JobSettings(launcher="sagemaker", **table)
+        SageMakerSettings(launcher="sagemaker", **table)
 
 
 def test_a_score_pipeline_whose_predictions_could_not_be_read_is_refused():
     table = {"launcher": "sagemaker", "pipeline": "p", "extra_usd": 9}
-    assert ScoreSettings(**table, parameters={"Out": "${ROIGATE_OUTPUT}"}).pipeline == "p"
+    score = settings_class(table, score=True)
+    assert score(**table, parameters={"Out": "${ROIGATE_OUTPUT}"}).pipeline == "p"
     with pytest.raises(ValidationError, match="where to write"):
-        ScoreSettings(**table)
+        score(**table)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from roigate.domain.settings.model import ModelSettings
+from roigate.config.jobs import ModelConfig
 from roigate.simulation.learners.catalog import make_learner
 from roigate.simulation.learners.pls import Pls
 from roigate.simulation.learners.ridge import Ridge
@@ -155,7 +155,7 @@ def test_the_recommendation_is_by_net_dollars_and_is_valid_config(roigate, tmp_p
     report = json.loads(roigate(*f"{options} --retrain-cost 3 --json".split()).stdout)
     row = report["recommendation"]["row"]
     assert row == max(report["rows"], key=lambda each: each["net_usd"]) != report["best"]["roi"]
-    settings = ModelSettings.model_validate(tomllib.loads(report["recommendation"]["config"])["models"]["y"])
+    settings = ModelConfig.model_validate(tomllib.loads(report["recommendation"]["config"])["models"]["y"])
     assert settings.window.total_seconds() == 360 * row["interval"]
     assert (settings.loss_value, settings.loss_options.quantile) == (2.5, 0.8)
     dear = roigate(*f"{options} --retrain-cost 9000".split()).stdout

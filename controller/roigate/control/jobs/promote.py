@@ -7,7 +7,6 @@ from roigate.control.guards import backing_off
 from roigate.control.observe import RECENT_JOBS, failures, observe
 from roigate.control.ports import Transaction
 from roigate.domain.jobs import Job
-from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import ModelState
 
 
@@ -29,7 +28,8 @@ def _awaiting(controller: Controller, tx: Transaction) -> list[ModelState]:
 def _open(controller: Controller, tx: Transaction, state: ModelState, now: datetime) -> Job | None:
     settings = controller.models[state.name]
     version = tx.versions.get(state.name, state.wanted or "")
-    if settings.promote is None or version is None:
+    run = controller.promote_job(settings)
+    if run is None or version is None:
         tx.models.set(state.name, wanted=None)
         return None
     past = tx.jobs.latest(state.name, "promote", RECENT_JOBS)
@@ -42,8 +42,7 @@ def _open(controller: Controller, tx: Transaction, state: ModelState, now: datet
     # A pause stops every change but a rollback, which is what an operator does next.
     if state.paused(now) and not serving.withdrawn:
         return None
-    run = JobSettings(command=settings.promote.command, timeout=settings.promote.timeout, usd_per_ram_hour=0)
-    quote = controller.launcher("local").quote(run, (), 0.0, now)
+    quote = controller.launcher(run.launcher).quote(run, (), 0.0, now)
     # A rehearsal would use up the wish, and a version that was paid for would never serve.
     if not quote.launches and version.job_id and version.first_served_at is None:
         return None

@@ -1,6 +1,6 @@
 """Following a job to its end, and booking what it cost and made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from math import fsum
@@ -11,10 +11,20 @@ from roigate.control.controller import Controller
 from roigate.control.observe import RECENT_JOBS, failures
 from roigate.control.ports import Transaction
 from roigate.control.quotes import with_fixed
+from roigate.domain.decisions import WAITING_FOR_FUNDS
 from roigate.domain.errors import InputError, LedgerError, SupersededError
 from roigate.domain.jobs import DRY_RUN, Job, Outcome
 from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import Deployment, VersionEntry
+
+
+def reconcile_jobs(controller: Controller, jobs: Sequence[Job], now: datetime) -> list[Job]:
+    advanced = [reconcile_job(controller, job, now) for job in jobs]
+    if any(job.outcome for job in advanced):
+        # An end frees a worker, and what is left of a reservation.
+        with controller.ledger.write() as tx:
+            tx.models.wake(WAITING_FOR_FUNDS)
+    return advanced
 
 
 def reconcile_job(controller: Controller, job: Job, now: datetime) -> Job:
@@ -51,7 +61,8 @@ def reconcile_job(controller: Controller, job: Job, now: datetime) -> Job:
 def _take_scores(controller: Controller, job: Job, outcome: Outcome, now: datetime) -> Outcome:
     """Before the job is closed, so that a crash between the two loses nothing."""
     try:
-        controller.score_files.take_output(job, outcome.artifact or "", now)
+        folder = controller.launcher(str(job.quote.launcher)).fetch_artifact(outcome.artifact or "")
+        controller.score_files.take_output(job, folder, now)
     except InputError as error:
         return replace(outcome, status="failed", error=str(error))
     return outcome

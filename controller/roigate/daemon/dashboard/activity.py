@@ -1,23 +1,26 @@
 """A model's decisions with their reasons, and its jobs with their logs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
-from pathlib import Path
 
+from roigate.control.ports import Launcher
 from roigate.domain.decisions import DecisionEntry
 from roigate.domain.durations import format_duration
+from roigate.domain.errors import RoigateError
 from roigate.domain.formatting import when
 from roigate.domain.jobs import Job
-from roigate.launchers.local.launcher import log_tail
 from roigate.reports.blocks import Cell, Tone
 from roigate_policies.money import dollars, usd
 
 _TONES: dict[str, Tone] = {"running": "busy", "succeeded": "good", "failed": "bad", "rehearsed": "quiet"}
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
+
+
+Launchers = Callable[[str], Launcher]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,14 +52,14 @@ def decision_runs(entries: Sequence[DecisionEntry]) -> list[list[DecisionView]]:
     return [list(run) for _, run in runs]
 
 
-def job_views(jobs: Sequence[Job], each_kind: int, now: datetime) -> list[JobView]:
+def job_views(jobs: Sequence[Job], each_kind: int, now: datetime, launcher: Launchers) -> list[JobView]:
     """Newest first. Each kind has its own share, since scoring may run every window and training monthly."""
     shares = {"train": each_kind, "score": each_kind // 2, "promote": each_kind // 2}
     views = []
     for job in reversed(jobs):
         shares[job.kind] -= 1
         if shares[job.kind] >= 0:
-            views.append(_job(job, now))
+            views.append(_job(job, now, launcher))
     return views
 
 
@@ -94,7 +97,7 @@ def _action(entry: DecisionEntry) -> Cell:
     return Cell("hold", tone="quiet", badge=True)
 
 
-def _job(job: Job, now: datetime) -> JobView:
+def _job(job: Job, now: datetime, launcher: Launchers) -> JobView:
     outcome, details = job.outcome, [f"Job {job.id}"]
     if outcome is None:
         cost = Cell(f"{dollars(job.cost_usd)} reserved", tone="quiet")
@@ -118,14 +121,15 @@ def _job(job: Job, now: datetime) -> JobView:
         cost=cost,
         error=outcome.error if outcome else "",
         details=" · ".join(details),
-        log=_TERMINAL_CODES.sub("", _log(job).replace("\r\n", "\n").replace("\r", "\n")).strip("\n"),
+        log=_TERMINAL_CODES.sub("", _log(job, launcher).replace("\r\n", "\n").replace("\r", "\n")).strip(
+            "\n"
+        ),
     )
 
 
-def _log(job: Job) -> str:
+def _log(job: Job, launcher: Launchers) -> str:
     if job.outcome is not None:
         return job.outcome.log
-    if job.quote.launcher == "local" and "folder" in job.progress:
-        with suppress(OSError):
-            return log_tail(Path(job.progress["folder"]) / "log.txt")
+    with suppress(RoigateError):
+        return launcher(str(job.quote.launcher)).log_tail(job)
     return ""

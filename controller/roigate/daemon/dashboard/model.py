@@ -35,7 +35,7 @@ def model_page(app: App, name: str, now: datetime, *, more: bool) -> dict[str, A
     status = next(each for each in fleet.models if each.model == name)
     versions = [in_windows(version, settings.window) for version in history.versions]
     runs = decision_runs(entries[: DECISIONS * scale])[: None if more else RUNS]
-    jobs = job_views(history.jobs, JOBS * scale, now)
+    jobs = job_views(history.jobs, JOBS * scale, now, app.controller.launcher)
     return {
         "title": name,
         "state": cells.state(status),

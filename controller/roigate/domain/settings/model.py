@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializeAsAny, model_validator
 
 from roigate.domain.calendar import Schedule
 from roigate.domain.settings.fields import (
@@ -16,7 +16,7 @@ from roigate.domain.settings.fields import (
     SettingsTable,
     Zone,
 )
-from roigate.domain.settings.job import JobSettings, PromoteSettings, ScoreSettings
+from roigate.domain.settings.job import ExternalSettings, JobSettings, PromoteSettings, ScoreSettings
 from roigate.domain.settings.loss import LOSS_NAMES, LossOptions
 from roigate.domain.settings.records import RecordSettings
 
@@ -51,10 +51,10 @@ class ModelSettings(SettingsTable):
         None, description="Retrain when the newest version is this old, whatever the policy says."
     )
     monthly_usd: Amount | None = Field(None, description="The cap on this model's jobs in a month.")
-    train: JobSettings = Field(
-        default_factory=lambda: JobSettings(launcher="external"), description="How a version is made."
+    train: SerializeAsAny[JobSettings] = Field(
+        default_factory=ExternalSettings, description="How a version is made."
     )
-    score: ScoreSettings | None = Field(None, description="How kept versions are scored.")
+    score: SerializeAsAny[ScoreSettings] | None = Field(None, description="How kept versions are scored.")
     promote: PromoteSettings | None = Field(None, description="How a version is put in service.")
     drift_tests: tuple[Literal["welch", "ks", "covariate", "concept"], ...] = Field(
         (), description="Feature drift tests whose p-values a plugin reads in `Window.drift`."
@@ -69,9 +69,14 @@ class ModelSettings(SettingsTable):
             Schedule(self.schedule, self.timezone)
         if self.max_age and self.min_interval and self.max_age < self.min_interval:
             raise ValueError("max_age is shorter than min_interval, so both cannot hold: change one")
-        if self.score and self.score.launcher == "external":
+        if self.score and self.score.external:
             raise ValueError("score cannot be external: remove the table and send shadow records instead")
         return self
+
+    @property
+    def jobs(self) -> dict[str, JobSettings]:
+        """Every table that names a launcher, by its key."""
+        return {"train": self.train} | ({"score": self.score} if self.score else {})
 
     @cached_property
     def slots(self) -> Schedule | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Self
 
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job
@@ -27,6 +28,10 @@ VERSIONS_FILE = "versions.json"
 class Artifacts:
     account: Account
     cache: Path
+
+    @classmethod
+    def of(cls, region: str, work_folder: Path) -> Self:
+        return cls(Account(region), work_folder / "artifacts")
 
     def folder(self, artifact: str) -> str:
         """A local copy of an artifact in S3, kept while it is in use. Any other is returned as it is."""

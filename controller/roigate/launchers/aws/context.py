@@ -1,23 +1,12 @@
 """What the AWS launchers are given by the config and the ledger."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
+from typing import Self
 
-from roigate.domain.jobs import Job
-from roigate.launchers.aws.client import Account
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LauncherStore:
-    """The part of the ledger that spans jobs."""
-
-    recall: Callable[[str], str | None]
-    revise: Callable[[str, Callable[[str | None], str]], None]
-    """Replaces a stored text by a function of it, in one transaction."""
-    job: Callable[[str], Job | None]
-    """A job as it stands at this moment."""
+from roigate.launchers.aws.client import Account, boto_client
+from roigate.launchers.base import LauncherContext, LauncherStore
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,6 +28,25 @@ class AwsContext:
     tick: timedelta
     closed: str = ""
     """Why nothing more may be launched, if so. Jobs that are under way are followed all the same."""
+
+    @classmethod
+    def of(cls, given: LauncherContext) -> Self:
+        aws = given.aws
+        return cls(
+            account=Account(aws.region, given.connect_aws or boto_client),
+            store=given.store,
+            controller_id=given.controller_id,
+            bucket=aws.bucket,
+            subnets=aws.subnets,
+            security_groups=aws.security_groups,
+            instance_profile=aws.instance_profile,
+            folder=given.folder,
+            work_folder=given.work_folder,
+            private=given.private,
+            secrets=given.secrets,
+            tick=given.tick,
+            closed="dry_run was switched on, so nothing more was launched" if given.dry_run else "",
+        )
 
     @property
     def margin(self) -> timedelta:

@@ -1,83 +1,98 @@
 """Trying what a launch would need, without launching. One small object in S3 is all that it writes."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
-from typing import Literal
 from uuid import uuid4
 
+from roigate.domain.checks import CheckResult
 from roigate.domain.errors import InputError, RoigateError
-from roigate.domain.settings.job import JobSettings
 from roigate.launchers.aws import bucket
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.instances import find
 from roigate.launchers.aws.ec2.job_spec import code_of
-from roigate.launchers.aws.ec2.launcher import Ec2Launcher
+from roigate.launchers.aws.ec2.placement import Planner
 from roigate.launchers.aws.ec2.run_instances import find_image, launch_request
+from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.subnets import Subnet, look_up_subnets, subnet_in
 from roigate.launchers.aws.errors import AwsError
+from roigate.launchers.aws.sagemaker.settings import SageMakerSettings
 from roigate_pricing import Option, PricingError
 
 _NO_INSTANCE = "i-00000000000000000"
 
 
-@dataclass(frozen=True, slots=True)
-class Trial:
-    level: Literal["ok", "warning", "error"]
-    subject: str
-    message: str
+def check_access(context: AwsContext, checks: Iterable[CheckResult], passed: str) -> list[CheckResult]:
+    """Run a launcher's checks. `passed` says what was shown if none fails."""
+    if context.closed and not context.bucket:
+        return [CheckResult("warning", "aws", "access was not tried: run this with ROIGATE_DRY_RUN=false")]
+    results = []
+    try:
+        for result in checks:
+            results.append(result)
+    except AwsError as error:
+        results.append(CheckResult("error", "aws", str(error)))
+    if all(result.level != "error" for result in results):
+        results.append(CheckResult("ok", "aws", f"{passed} in {context.account.region}"))
+    return results
 
 
-def try_ec2(launcher: Ec2Launcher, jobs: Mapping[str, JobSettings], now: datetime) -> Iterator[Trial]:
+def try_ec2(
+    context: AwsContext, planner: Planner, jobs: Mapping[str, Ec2Settings], now: datetime
+) -> Iterator[CheckResult]:
     """`jobs` are named by their place in the config. Raises AwsError if AWS cannot be asked at all."""
-    context, subnets = launcher.context, list[Subnet]()
+    subnets = list[Subnet]()
     account, name = context.account, context.bucket or ""
-    yield from _trial("aws.subnets", lambda: subnets.extend(look_up_subnets(context)))
-    yield from _trial("aws", partial(find, account, context.controller_id))
-    yield from (faults := list(_trial("aws.bucket", partial(_same_region, context))))
+    yield from _check("aws.subnets", lambda: subnets.extend(look_up_subnets(context)))
+    yield from _check("aws", partial(find, account, context.controller_id))
+    yield from (faults := list(_check("aws.bucket", partial(_same_region, context))))
     if all("permission" in fault.message for fault in faults):
-        yield from _trial("aws.bucket", partial(bucket.put, account, bucket.order_uri(name, "check"), b"-"))
-        yield from _trial("aws.bucket", partial(bucket.head, account, bucket.result_uri(name, "check"), 1))
-    for _ in _trial("aws", partial(_dry, context, "terminate_instances", InstanceIds=[_NO_INSTANCE])):
+        yield from _check("aws.bucket", partial(bucket.put, account, bucket.order_uri(name, "check"), b"-"))
+        yield from _check("aws.bucket", partial(bucket.head, account, bucket.result_uri(name, "check"), 1))
+    for _ in _check("aws", partial(_dry, context, "terminate_instances", InstanceIds=[_NO_INSTANCE])):
         message = "ec2:TerminateInstances was denied for a made-up id, as it is under a policy that asks for "
-        yield Trial("warning", "aws", message + "roigate's tag. Under any other policy, grant it")
+        yield CheckResult("warning", "aws", message + "roigate's tag. Under any other policy, grant it")
     for subject, settings in jobs.items():
         yield from _try_code(context, subject, settings)
         if subnets:
-            yield from _try_launches(launcher, subject, settings, subnets, now)
+            yield from _try_launches(context, planner, subject, settings, subnets, now)
 
 
-def try_sagemaker(context: AwsContext, jobs: Mapping[str, JobSettings]) -> Iterator[Trial]:
+def try_sagemaker(context: AwsContext, jobs: Mapping[str, SageMakerSettings]) -> Iterator[CheckResult]:
     """SageMaker has no DryRun, so this finds the pipeline, and cannot try starting or stopping it."""
     for subject, settings in jobs.items():
         call = partial(context.account.call, "sagemaker", "list_pipeline_executions")
-        yield from _trial(subject, partial(call, PipelineName=settings.pipeline, MaxResults=1))
+        yield from _check(subject, partial(call, PipelineName=settings.pipeline, MaxResults=1))
 
 
-def _try_code(context: AwsContext, subject: str, settings: JobSettings) -> Iterator[Trial]:
+def _try_code(context: AwsContext, subject: str, settings: Ec2Settings) -> Iterator[CheckResult]:
     withheld: dict[str, str] = {}
-    yield from _trial(subject, lambda: withheld.update(code_of(context, settings).withheld))
+    yield from _check(subject, lambda: withheld.update(code_of(context, settings).withheld))
     for name, what in withheld.items():
         message = f"{name} holds {what}, so no worker is sent it: take that out, or add it to source_exclude"
-        yield Trial("warning", subject, message)
+        yield CheckResult("warning", subject, message)
 
 
 def _try_launches(
-    launcher: Ec2Launcher, subject: str, settings: JobSettings, subnets: list[Subnet], now: datetime
-) -> Iterator[Trial]:
+    context: AwsContext,
+    planner: Planner,
+    subject: str,
+    settings: Ec2Settings,
+    subnets: list[Subnet],
+    now: datetime,
+) -> Iterator[CheckResult]:
     try:
-        options = launcher.planner.ranked(settings, subnets, now)
+        options = planner.ranked(settings, subnets, now)
     except (RoigateError, PricingError) as error:
-        yield Trial("error", subject, f"no launch could be tried: {error}")
+        yield CheckResult("error", subject, f"no launch could be tried: {error}")
         return
     for option in {option.pool.market: option for option in reversed(options)}.values():
         subnet = subnet_in(subnets, option.pool.zone)
-        yield from _trial(subject, partial(_dry_launch, launcher.context, settings, option, subnet))
+        yield from _check(subject, partial(_dry_launch, context, settings, option, subnet))
 
 
-def _dry_launch(context: AwsContext, settings: JobSettings, option: Option, subnet: Subnet) -> None:
+def _dry_launch(context: AwsContext, settings: Ec2Settings, option: Option, subnet: Subnet) -> None:
     request = launch_request(
         context,
         settings,
@@ -93,15 +108,15 @@ def _dry_launch(context: AwsContext, settings: JobSettings, option: Option, subn
     _dry(context, "run_instances", **request)
 
 
-def _trial(subject: str, attempt: Callable[[], object]) -> Iterator[Trial]:
+def _check(subject: str, attempt: Callable[[], object]) -> Iterator[CheckResult]:
     try:
         attempt()
     except InputError as error:
-        yield Trial("error", subject, str(error))
+        yield CheckResult("error", subject, str(error))
     except AwsError as error:
         if error.passing or error.code in ("NoCredentialsError", "AuthFailure", "ExpiredToken"):
             raise
-        yield Trial("error", subject, _missing(error) if error.denied else str(error))
+        yield CheckResult("error", subject, _missing(error) if error.denied else str(error))
 
 
 def _missing(error: AwsError) -> str:

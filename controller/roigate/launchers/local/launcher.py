@@ -7,9 +7,9 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import median
@@ -19,17 +19,14 @@ import psutil
 
 from roigate.control.ports import Save
 from roigate.domain.jobs import LOG_TAIL_BYTES, Cost, Job, Outcome, Quote
-from roigate.domain.settings.job import JobSettings
-from roigate_pricing import UsageQuote
+from roigate.launchers.aws.artifacts import Artifacts
+from roigate.launchers.base import BaseLauncher, LauncherContext
+from roigate.launchers.local.settings import LocalSettings
+from roigate.launchers.prices import pricing_errors
+from roigate_pricing import UsageQuote, builtin_prices, usage_quote
 
 GUESSED_GIB = 2.0
 """For the first estimate of a job that states no `memory_gib`."""
-
-Rates = Callable[[JobSettings, datetime], UsageQuote]
-"""The price of one RAM-hour, and of the job's network traffic."""
-
-Fetch = Callable[[Job, datetime], Job]
-"""Brings the artifacts that a job reads to this machine, and returns the job with their new addresses."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +41,16 @@ class SupervisorResult:
     born: float | None = None
 
 
-class LocalLauncher:
-    """Each job has a folder under `jobs`, which is all the state there is. Commands run in `cwd`."""
+class LocalLauncher(BaseLauncher):
+    """Each job has a folder under `work_dir`, which is all the state there is."""
 
-    def __init__(self, jobs: Path, cwd: Path, rates: Rates, fetch: Fetch) -> None:
-        self._jobs, self._cwd, self._rates, self._fetch = jobs, cwd, rates, fetch
+    def __init__(self, context: LauncherContext) -> None:
+        self._jobs, self._cwd, self._prices = context.work_folder / "jobs", context.folder, context.prices
+        self._artifacts = Artifacts.of(context.aws.region, context.work_folder)
         self._supervisors: list[subprocess.Popen[bytes]] = []
 
     def quote(
-        self, settings: JobSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
+        self, settings: LocalSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
     ) -> Quote:
         rates = self._rates(settings, now)
         ended = [job.outcome for job in past if job.outcome and job.outcome.market == "local"]
@@ -82,7 +80,7 @@ class LocalLauncher:
 
     def advance(self, job: Job, now: datetime, save: Save) -> Outcome | None:
         self._supervisors = [process for process in self._supervisors if process.poll() is None]
-        folder, settings = self._jobs / job.id, JobSettings.of(job)
+        folder, settings = self._jobs / job.id, LocalSettings.of(job)
         if not job.progress:
             try:
                 for name in ("output", "checkpoint"):
@@ -104,16 +102,31 @@ class LocalLauncher:
             if crash := _crash(folder):
                 return _not_started(f"its supervisor failed: {crash}")
             try:
-                self._start(self._fetch(job, now), settings, folder, lock)
+                self._start(self._artifacts.fetch_for(job, now), settings, folder, lock)
             except OSError as error:
                 return _not_started(f"cannot start it in {folder}: {error}")
         return None
 
-    def sweep(self, now: datetime) -> Sequence[str]:
-        """A supervisor ends its own job at the timeout, so there are no orphans."""
-        return ()
+    def log_tail(self, job: Job) -> str:
+        with suppress(OSError):
+            return log_tail(self._jobs / job.id / "log.txt")
+        return ""
 
-    def _start(self, job: Job, settings: JobSettings, folder: Path, lock: IO[bytes]) -> None:
+    def _rates(self, settings: LocalSettings, now: datetime) -> UsageQuote:
+        """The price of one RAM-hour, and of the job's network traffic."""
+        own_rate = settings.usd_per_ram_hour is not None
+        with pricing_errors():
+            # A job with a rate of its own uses no price list, so a failing feed must not hold it.
+            quote = usage_quote(
+                builtin_prices("us-east-1") if own_rate else self._prices(now),
+                ram_hours=1.0,
+                network_gb=settings.network_gb,
+                network_usd_per_gb=settings.network_usd_per_gb,
+                usd_per_ram_hour=settings.usd_per_ram_hour,
+            )
+        return replace(quote, as_of=now) if own_rate else quote
+
+    def _start(self, job: Job, settings: LocalSettings, folder: Path, lock: IO[bytes]) -> None:
         order = {
             "command": settings.command,
             "cwd": str(self._cwd),
@@ -140,7 +153,7 @@ class LocalLauncher:
         self._supervisors.append(supervisor)
 
 
-def _cost(ram_hours: float, settings: JobSettings, terms: dict[str, float]) -> Cost:
+def _cost(ram_hours: float, settings: LocalSettings, terms: dict[str, float]) -> Cost:
     """Equations 2 and 3 for one update. Past the reservation, the moment it takes to stop a job is free."""
     compute_usd = min(ram_hours, terms["most_ram_hours"]) * terms["usd_per_ram_hour"]
     return Cost(
@@ -151,7 +164,7 @@ def _cost(ram_hours: float, settings: JobSettings, terms: dict[str, float]) -> C
     )
 
 
-def _outcome(job: Job, settings: JobSettings, folder: Path) -> Outcome:
+def _outcome(job: Job, settings: LocalSettings, folder: Path) -> Outcome:
     report = SupervisorResult(**json.loads((folder / "report.json").read_text()))
     if report.done and report.pid is None:
         return _not_started(report.error)
@@ -182,7 +195,7 @@ def _crash(folder: Path) -> str:
     return log_tail(folder / "supervisor.txt").strip().rpartition("\n")[2]
 
 
-def _elsewhere(job: Job, settings: JobSettings, now: datetime) -> Outcome | None:
+def _elsewhere(job: Job, settings: LocalSettings, now: datetime) -> Outcome | None:
     """Another replica's machine has the job. It may run until its timeout, and then cannot be running."""
     if now < job.created_at + settings.timeout + timedelta(minutes=1):
         return None
@@ -204,3 +217,6 @@ def log_tail(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - LOG_TAIL_BYTES, 0))
         return file.read().decode(errors="replace")
+
+
+build = LocalLauncher

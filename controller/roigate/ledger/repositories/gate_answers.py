@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Connection, delete, func, select
 
-from roigate.control.gate import GateResult
+from roigate.domain.decisions import GateResult
 from roigate.ledger.schema.control import decisions
 from roigate.ledger.schema.gate_and_bills import gate_answers
 from roigate.ledger.upsert import upsert

@@ -21,9 +21,8 @@ import pytest
 
 from roigate.domain.records import VersionRecord
 from roigate.operations.requests import request_retrain
-from roigate.wiring.launchers import artifacts
 from tests.infra.template import BUCKET
-from tests.launchers.fleet import config_text, prepare_account
+from tests.launchers.fleet import artifacts, config_text, prepare_account
 from tests.moto_server import WORKER_KEY
 from tests.site import DAY, Site
 

@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from roigate.domain.jobs import Job
-from roigate.domain.settings.job import JobSettings
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.instances import Instance
 from roigate.launchers.aws.ec2.placement import Planner
+from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.state import LaunchAttempt, Progress, Terms
 from roigate.launchers.aws.saved_progress import SavedProgress
 from roigate.launchers.aws.timeouts import SETTLE
@@ -19,7 +19,7 @@ class AttemptBase:
         self, context: AwsContext, planner: Planner, job: Job, saved: SavedProgress[Progress], now: datetime
     ) -> None:
         self.context, self.planner, self.job, self.saved, self.now = context, planner, job, saved, now
-        self.settings, self.terms = JobSettings.of(job), Terms.of(job)
+        self.settings, self.terms = Ec2Settings.of(job), Terms.of(job)
         self.account = context.account.within(self.terms.region)
 
     def amend(self, attempt: LaunchAttempt, **changes: Any) -> LaunchAttempt:

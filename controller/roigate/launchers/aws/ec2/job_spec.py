@@ -11,11 +11,11 @@ from tempfile import TemporaryFile
 
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job
-from roigate.domain.settings.job import JobSettings
 from roigate.launchers.aws import bucket
 from roigate.launchers.aws.artifacts import VERSIONS_FILE
 from roigate.launchers.aws.bundle import Source, folder_files, pack, source_of
 from roigate.launchers.aws.context import AwsContext
+from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.sizing import uses_gpu
 
 
@@ -31,7 +31,7 @@ def user_data(region: str, bucket_name: str, job_id: str, attempt: int, minutes:
     return f"#!/bin/bash\n{lines}{_beside('user_data.sh')}"
 
 
-def code_of(context: AwsContext, settings: JobSettings) -> Source:
+def code_of(context: AwsContext, settings: Ec2Settings) -> Source:
     """An image brings its own code, unless `source` says otherwise."""
     if settings.source is None and settings.image:
         return Source({}, {})
@@ -45,7 +45,7 @@ def code_of(context: AwsContext, settings: JobSettings) -> Source:
     return code
 
 
-def place_order(context: AwsContext, bucket_name: str, job: Job, settings: JobSettings) -> None:
+def place_order(context: AwsContext, bucket_name: str, job: Job, settings: Ec2Settings) -> None:
     """Upload all that the job's workers need. Raises InputError for what cannot be sent."""
     uri = bucket.order_uri(bucket_name, job.id)
     artifacts = [job.environment.get("ROIGATE_PREVIOUS", "")]

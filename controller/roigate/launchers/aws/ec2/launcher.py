@@ -1,39 +1,44 @@
 """The EC2 launcher: one instance at a time for each job, within the job's reservation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from roigate.control.ports import Save
+from roigate.domain.checks import CheckResult
 from roigate.domain.errors import InputError, LedgerError, SupersededError, TemporaryError
 from roigate.domain.jobs import LOG_TAIL_BYTES, Cost, Job, Outcome, Quote
-from roigate.domain.settings.job import JobSettings
 from roigate.launchers.aws import bucket
+from roigate.launchers.aws.artifacts import Artifacts
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.instances import end_orphans
 from roigate.launchers.aws.ec2.placement import Planner
 from roigate.launchers.aws.ec2.poll_attempt import Watcher
+from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.start_attempt import Starter
 from roigate.launchers.aws.ec2.state import Progress, Terms
 from roigate.launchers.aws.ec2.subnets import known_subnets, look_up_subnets
 from roigate.launchers.aws.errors import AwsError
 from roigate.launchers.aws.orphans import Sweeper
+from roigate.launchers.aws.preflight import check_access, try_ec2
 from roigate.launchers.aws.saved_progress import SavedProgress
 from roigate.launchers.aws.timeouts import PATIENCE, FailureStreak
-from roigate_pricing import PriceList, PricingError
+from roigate.launchers.base import BaseLauncher, LauncherContext
+from roigate_pricing import PricingError
 
 OVERTIME = timedelta(hours=1)
 """How long past its deadline a job goes on asking for an instance."""
 
 
-class Ec2Launcher:
-    def __init__(self, context: AwsContext, prices: Callable[[datetime], PriceList]) -> None:
-        self.context, self.planner = context, Planner(context, prices)
+class Ec2Launcher(BaseLauncher):
+    def __init__(self, given: LauncherContext) -> None:
+        self.context, self._given = AwsContext.of(given), given
+        self.planner = Planner(self.context, given.prices)
         self._sweeper = Sweeper(self._sweep)
 
     def quote(
-        self, settings: JobSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
+        self, settings: Ec2Settings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
     ) -> Quote:
         try:
             return self.planner.quote(settings, past, staleness_usd_per_hour, now)
@@ -41,7 +46,7 @@ class Ec2Launcher:
             raise InputError(str(error)) from error
 
     def advance(self, job: Job, now: datetime, save: Save) -> Outcome | None:
-        saved, settings, terms = SavedProgress(Progress.of(job), save), JobSettings.of(job), Terms.of(job)
+        saved, settings, terms = SavedProgress(Progress.of(job), save), Ec2Settings.of(job), Terms.of(job)
         trouble: Exception | None = None
         try:
             self._step(job, saved, now)
@@ -82,6 +87,13 @@ class Ec2Launcher:
 
     def sweep(self, now: datetime) -> Sequence[str]:
         return self._sweeper(now)
+
+    def preflight(self, now: datetime) -> Iterable[CheckResult]:
+        checks = try_ec2(self.context, self.planner, self._given.jobs, now)
+        return check_access(self.context, checks, "a DryRun launch passed")
+
+    def fetch_artifact(self, artifact: str) -> str:
+        return Artifacts.of(self._given.aws.region, self._given.work_folder).folder(artifact)
 
     def _sweep(self) -> Iterator[str]:
         # Sweeping comes before deciding, so the first quote already knows the zones.
@@ -147,6 +159,9 @@ def _passing(trouble: Exception | None) -> bool:
     return trouble is None or isinstance(trouble, TemporaryError)
 
 
-def _over(progress: Progress, settings: JobSettings) -> bool:
+def _over(progress: Progress, settings: Ec2Settings) -> bool:
     ended = progress.ended
     return bool(ended) and (not ended[-1].again or len(ended) > settings.retries)
+
+
+build = Ec2Launcher

@@ -9,8 +9,8 @@ import msgspec
 
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Cost, Job, Quote
-from roigate.domain.settings.job import JobSettings
 from roigate.launchers.aws.context import AwsContext
+from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.sizing import disk_gb, transfer_usd, worker_minutes
 from roigate.launchers.aws.ec2.spot_history import spot_experience
 from roigate.launchers.aws.ec2.state import Progress, Terms
@@ -48,7 +48,7 @@ class Planner:
         self._quotes: dict[object, Quote] = {}
         self._quoted_at: datetime | None = None
 
-    def quote(self, settings: JobSettings, past: Sequence[Job], staleness: float, now: datetime) -> Quote:
+    def quote(self, settings: Ec2Settings, past: Sequence[Job], staleness: float, now: datetime) -> Quote:
         if self._quoted_at != now:
             self._quotes, self._quoted_at = {}, now
         runs = tuple(run for job in reversed(past) if (run := _run_of(job)))
@@ -62,7 +62,7 @@ class Planner:
     def options(
         self,
         job: Job,
-        settings: JobSettings,
+        settings: Ec2Settings,
         progress: Progress,
         subnets: Sequence[Subnet],
         now: datetime,
@@ -90,12 +90,12 @@ class Planner:
         # Spot needs its type's on-demand price in the list, and with a discount spot alone may be affordable.
         return tuple(each for each in placement.launch if each.worst_case_usd <= left_usd + _ROUNDING_USD)
 
-    def ranked(self, settings: JobSettings, subnets: Sequence[Subnet], now: datetime) -> tuple[Option, ...]:
+    def ranked(self, settings: Ec2Settings, subnets: Sequence[Subnet], now: datetime) -> tuple[Option, ...]:
         """The best pools of each market, for a first run."""
         work = self._work(settings, self._terms(settings, (), now), subnets, 0.0, now)
         return place(self.prices(now), _needs(settings, subnets), work, now=now).options
 
-    def _quote(self, settings: JobSettings, runs: _Runs, staleness: float, now: datetime) -> Quote:
+    def _quote(self, settings: Ec2Settings, runs: _Runs, staleness: float, now: datetime) -> Quote:
         prices, (subnets, experience) = self.prices(now), self._known(now)
         terms = self._terms(settings, runs, now)
         work, needs = self._work(settings, terms, subnets, staleness, now), _needs(settings, subnets)
@@ -132,7 +132,7 @@ class Planner:
             terms=msgspec.to_builtins(terms),
         )
 
-    def _terms(self, settings: JobSettings, runs: _Runs, now: datetime) -> Terms:
+    def _terms(self, settings: Ec2Settings, runs: _Runs, now: datetime) -> Terms:
         limit = timedelta(minutes=worker_minutes(settings)) + self._context.margin
         hours = runs[-1][1] if runs else settings.guessed_duration / HOUR
         deadline = settings.deadline or usual_deadline(now, hours) - now
@@ -150,7 +150,7 @@ class Planner:
 
     def _work(
         self,
-        settings: JobSettings,
+        settings: Ec2Settings,
         terms: Terms,
         subnets: Sequence[Subnet],
         staleness: float,
@@ -168,7 +168,7 @@ class Planner:
         )
 
 
-def _needs(settings: JobSettings, subnets: Sequence[Subnet]) -> Needs:
+def _needs(settings: Ec2Settings, subnets: Sequence[Subnet]) -> Needs:
     return Needs(
         memory_gib=settings.memory_gib or 0,
         vcpus=settings.vcpus,

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from roigate.domain.errors import InputError
-from roigate.domain.settings.job import JobSettings
 from roigate.launchers.aws.client import Account
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.job_spec import user_data
+from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.sizing import disk_gb, uses_gpu, worker_minutes
 from roigate.launchers.aws.ec2.subnets import Subnet
 from roigate.launchers.aws.errors import AwsError
@@ -32,7 +32,7 @@ class Image:
     disks: tuple[dict[str, Any], ...]
 
 
-def find_image(account: Account, settings: JobSettings, hardware: Hardware) -> Image:
+def find_image(account: Account, settings: Ec2Settings, hardware: Hardware) -> Image:
     """Raises InputError for an AMI that would not boot, or would cost more than was reserved."""
     architecture = hardware.architecture or settings.architecture
     usual = [
@@ -65,7 +65,7 @@ def find_image(account: Account, settings: JobSettings, hardware: Hardware) -> I
 
 def launch_request(
     context: AwsContext,
-    settings: JobSettings,
+    settings: Ec2Settings,
     *,
     job_id: str,
     model: str,

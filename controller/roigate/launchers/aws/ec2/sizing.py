@@ -5,21 +5,22 @@ from datetime import timedelta
 from math import ceil
 
 from roigate.domain.settings.job import JobSettings
+from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate_pricing import traffic_usd
 
 
-def worker_minutes(settings: JobSettings) -> int:
+def worker_minutes(settings: Ec2Settings) -> int:
     """A worker powers itself off this long after it boots, come what may."""
     return ceil((settings.timeout + settings.overhead) / timedelta(minutes=1))
 
 
-def uses_gpu(settings: JobSettings) -> bool:
+def uses_gpu(settings: Ec2Settings) -> bool:
     """Naming only GPU types asks for their drivers, as `gpus` does."""
     named = settings.instance_types
     return bool(settings.gpus or (named and all(re.match(r"(g|gr|p)\d", name) for name in named)))
 
 
-def disk_gb(settings: JobSettings) -> int:
+def disk_gb(settings: Ec2Settings) -> int:
     return settings.disk_gb or (100 if uses_gpu(settings) else 30)
 
 

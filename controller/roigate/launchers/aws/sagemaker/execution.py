@@ -16,7 +16,6 @@ import msgspec
 from roigate.control.ports import Save
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Cost, Job, Outcome
-from roigate.domain.settings.job import PIPELINE_VARIABLES, JobSettings
 from roigate.launchers.aws import bucket
 from roigate.launchers.aws.bundle import folder_files
 from roigate.launchers.aws.client import Account
@@ -24,6 +23,7 @@ from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.job_spec import sending
 from roigate.launchers.aws.ec2.sizing import transfer_usd
 from roigate.launchers.aws.errors import AwsError
+from roigate.launchers.aws.sagemaker.settings import PIPELINE_VARIABLES, SageMakerSettings
 from roigate.launchers.aws.saved_progress import SavedProgress
 from roigate.launchers.aws.timeouts import BLIND, MAX_SENDS, SETTLE, TOKEN_LIFE, FailureStreak
 
@@ -52,7 +52,10 @@ class PipelineRun:
 
     def __init__(self, context: AwsContext, job: Job, now: datetime, save: Save) -> None:
         self._context, self._job, self._now = context, job, now
-        self._settings, self._account = JobSettings.of(job), context.account.within(job.quote.terms["region"])
+        self._settings, self._account = (
+            SageMakerSettings.of(job),
+            context.account.within(job.quote.terms["region"]),
+        )
         unsent = Execution(request={}, artifact=None, first_sent_at=now, last_sent_at=now)
         self._saved = SavedProgress(
             msgspec.convert(job.progress, Execution) if job.progress else unsent, save
@@ -199,7 +202,7 @@ def _token(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()
 
 
-def pipeline_cost(settings: JobSettings, seconds: float) -> Cost:
+def pipeline_cost(settings: SageMakerSettings, seconds: float) -> Cost:
     return Cost(
         compute_usd=(settings.usd_per_hour or 0.0) * seconds / 3600,
         network_usd=transfer_usd(settings),

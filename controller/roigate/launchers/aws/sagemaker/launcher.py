@@ -1,33 +1,38 @@
 """The SageMaker launcher: it quotes a team's own pipeline, and stops executions that no job is following."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from statistics import median
 
 from roigate.control.ports import Save
+from roigate.domain.checks import CheckResult
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job, Outcome, Quote
-from roigate.domain.settings.job import JobSettings
+from roigate.launchers.aws.artifacts import Artifacts
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.orphans import Sweeper
+from roigate.launchers.aws.preflight import check_access, try_sagemaker
 from roigate.launchers.aws.sagemaker.execution import (
     PipelineRun,
     display_prefix,
     pipeline_cost,
     stop_execution,
 )
+from roigate.launchers.aws.sagemaker.settings import SageMakerSettings
+from roigate.launchers.base import BaseLauncher, LauncherContext
 
 _NEWEST = {"SortOrder": "Descending", "MaxResults": 100}
 
 
-class SageMakerLauncher:
-    def __init__(self, context: AwsContext, pipelines: Collection[str]) -> None:
-        self._context, self._pipelines = context, pipelines
-        self._prefix = display_prefix(context)
+class SageMakerLauncher(BaseLauncher):
+    def __init__(self, given: LauncherContext) -> None:
+        self._context, self._given = AwsContext.of(given), given
+        self._pipelines = sorted({job.pipeline for job in given.jobs.values()})
+        self._prefix = display_prefix(self._context)
         self._sweeper = Sweeper(self._sweep)
 
     def quote(
-        self, settings: JobSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
+        self, settings: SageMakerSettings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
     ) -> Quote:
         good = [
             j.outcome
@@ -57,6 +62,13 @@ class SageMakerLauncher:
     def sweep(self, now: datetime) -> Sequence[str]:
         return self._sweeper(now)
 
+    def preflight(self, now: datetime) -> Iterable[CheckResult]:
+        checks = try_sagemaker(self._context, self._given.jobs)
+        return check_access(self._context, checks, "each pipeline was found")
+
+    def fetch_artifact(self, artifact: str) -> str:
+        return Artifacts.of(self._given.aws.region, self._given.work_folder).folder(artifact)
+
     def _sweep(self) -> Iterator[str]:
         account = self._context.account
         for pipeline in self._pipelines:
@@ -70,3 +82,6 @@ class SageMakerLauncher:
                 if job is None or job.outcome or job.progress.get("arn") not in (None, arn):
                     stop_execution(account, arn)
                     yield f"The pipeline execution {arn} was stopped: no running job was following it."
+
+
+build = SageMakerLauncher

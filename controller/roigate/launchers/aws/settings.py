@@ -1,6 +1,7 @@
 """The `[aws]` table of the config."""
 
 import re
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Annotated
 
@@ -43,7 +44,7 @@ class AwsSettings(SettingsTable):
     security_groups: tuple[str, ...] = Field((), description="Those of workers. The VPC's default if unset.")
     instance_profile: str | None = Field(None, description="The IAM instance profile of workers.")
 
-    def unset_for_workers(self) -> str:
-        """What must still be set before a job can run on EC2, as a sentence, or nothing."""
-        unset = [f"aws.{key}" for key in ("bucket", "instance_profile") if not getattr(self, key)]
-        return f"{' and '.join(unset)} must be set before roigate launches on EC2" if unset else ""
+    def unset(self, keys: Iterable[str], launcher: str) -> str:
+        """Which of these keys must still be set, as a sentence, or nothing."""
+        unset = [f"aws.{key}" for key in keys if not getattr(self, key)]
+        return f"{' and '.join(unset)} must be set before roigate launches on {launcher}" if unset else ""
