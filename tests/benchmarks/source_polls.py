@@ -8,8 +8,8 @@ from pathlib import Path
 
 from roigate.ledger.repositories.processed_inputs import ProcessedInput
 from roigate.operations.ingest.backlog import Backlog
-from roigate.operations.ingest.files import FilePoll
-from roigate.operations.ingest.poll import take_files
+from roigate.operations.ingest.poll import poll_sources
+from roigate.operations.ingest.source_poll import SourcePoll
 from tests.site import Site
 
 CONFIG = '[models.m]\n[sources.logs]\npath = "logs/"\nmodel = "m"\nkind = "labels"\nsettle = "0s"\n'
@@ -36,7 +36,7 @@ def main():
         site, logs = Site(Path(name), CONFIG), Path(name, "logs")
 
         def poll():
-            take_files(site.app, site.now)
+            poll_sources("files", site.app, site.now)
 
         def walk():
             for folder, _, names in os.walk(logs):
@@ -49,11 +49,12 @@ def main():
         print(f"taking a small file: {cpu_seconds(poll) / NEW_FILES * 1000:.0f} ms of CPU")
         # Noted as taken without being read, which would take hours.
         write(logs, range(1 + NEW_FILES, files))
-        settings = site.app.config.sources["logs"]
-        source = FilePoll(site.app, "logs", settings, site.now, Backlog(site.app, site.now))
+        source = SourcePoll(site.app, "logs", site.now, Backlog(site.app, site.now))
         with site.app.ledger.write() as tx:
-            for entry in source._store.entries():
-                tx.taken(source._key).put(entry.name, ProcessedInput(time=site.now, mark=entry.mark))
+            for entry in source._source.store.entries():
+                tx.taken(source._key).put(
+                    entry.name, ProcessedInput(time=site.now, fingerprint=entry.fingerprint)
+                )
         walks, polls = zip(*[(cpu_seconds(walk), cpu_seconds(poll)) for _ in range(5)], strict=True)
         print(f"{files:,} old files: a poll {min(polls):.2f} s of CPU, a bare walk {min(walks):.2f} s")
         site.close()

@@ -12,6 +12,8 @@ from roigate.config.schema import Config
 from roigate.domain.durations import format_duration
 from roigate.domain.settings.job import JobSettings
 from roigate.launchers.registry import BUILT_INS
+from roigate.sources.base import SourceSettings
+from roigate.sources.registry import BUILT_IN as SOURCE_TYPES
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
 HEADING = "## Every key\n"
@@ -67,6 +69,10 @@ def tables(table, path, written):
     for nested, name, description in inner:
         heading, *rest = tables(nested, name, written)
         yield from (heading, description or "", *rest)
+        if nested is SourceSettings:
+            for each in SOURCE_TYPES.values():
+                yield f'### `[{name}]` with `type = "{each.name}"`'
+                yield from list(tables(each.settings, name, written))[1:]
 
 
 def page():

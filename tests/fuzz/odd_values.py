@@ -38,6 +38,7 @@ from roigate.launchers.local.settings import LocalSettings
 from roigate.launchers.registry import BUILT_INS
 from roigate.ledger.admin.fencing import put_in_charge
 from roigate.ledger.database import SqlLedger
+from roigate.sources.registry import BUILT_IN
 
 CPU_SECONDS, WALL_SECONDS, MEMORY_BYTES = 20, 120, 2 * 2**30
 NUMBERS = ("0", "-1", "nan", "inf", "1e308", "1e-320", "999999999", "9" * 30)
@@ -102,8 +103,11 @@ def setting_cases(table=Config, prefix=""):
     tables = [each.settings for each in BUILT_INS.values()] if table is JobSettings else [table]
     for name, field in {name: field for each in tables for name, field in each.model_fields.items()}.items():
         key = prefix + name
-        if inner := table_in(field.annotation):
-            yield from setting_cases(inner, f"{key}.m." if name in ("models", "sources") else f"{key}.")
+        if key == "sources":
+            for source in BUILT_IN.values():
+                yield from setting_cases(source.settings, "sources.m.")
+        elif inner := table_in(field.annotation):
+            yield from setting_cases(inner, f"{key}.m." if name == "models" else f"{key}.")
         elif (".score." not in key or name == "rows") and ".prices_format." not in key:
             commands = [line.split() for line in AFTER_A_SETTING]
             keys = {key, key.replace("models.m.train", "models.cloud.train")}

@@ -4,7 +4,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    SecretStr,
+    SerializeAsAny,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from roigate.config.audit import AuditSettings
@@ -15,7 +23,8 @@ from roigate.domain.settings.job import JobSettings
 from roigate.domain.settings.model import BudgetSettings
 from roigate.launchers.aws.settings import AwsSettings
 from roigate.launchers.registry import LauncherType, launcher_type
-from roigate.sources.settings import SourceSettings, check_sources
+from roigate.sources.base import SourceSettings
+from roigate.sources.registry import source_settings
 
 MIN_RETENTION = timedelta(days=62)
 
@@ -71,7 +80,9 @@ class Config(BaseSettings):
     aws: AwsSettings = Field(default_factory=AwsSettings, description="Prices, and where workers run.")
     alerts: AlertSettings = Field(default_factory=AlertSettings, description="Where incidents are sent.")
     metrics: MetricSettings = Field(default_factory=MetricSettings, description="Metrics for CloudWatch.")
-    sources: dict[str, SourceSettings] = Field({}, description="Folders, S3 prefixes and queues of records.")
+    sources: dict[str, Annotated[SerializeAsAny[SourceSettings], BeforeValidator(source_settings)]] = Field(
+        {}, description="Folders, S3 prefixes and queues of records."
+    )
     models: dict[Annotated[str, AfterValidator(_model_name)], ModelConfig] = Field(
         {}, description="One table for each model."
     )
@@ -95,7 +106,9 @@ class Config(BaseSettings):
                 raise ValueError(f"budget.monthly_usd must be set before roigate launches anything on {name}")
             if unset := self.aws.unset(launcher.aws_keys, name):
                 raise ValueError(unset)
-        check_sources(self.sources, self.models)
+        for name, source in self.sources.items():
+            if source.model is not None and source.model not in self.models:
+                raise ValueError(f"sources.{name}.model: there is no table [models.{source.model}]")
         return self
 
     @property

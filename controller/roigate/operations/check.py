@@ -14,17 +14,15 @@ from roigate.domain.errors import InputError, RoigateError
 from roigate.domain.settings.model import ModelSettings
 from roigate.ledger.admin.fencing import why_dormant
 from roigate.operations.heartbeat import daemon_status
-from roigate.operations.ingest.backlog import Backlog
 from roigate.operations.prices import refresh_prices
 from roigate.operations.status import left_the_config
-from roigate.sources.settings import SourceSettings
 from roigate.wiring.app import App
 from roigate.wiring.launchers import promote_job
+from roigate.wiring.sources import make_source
 from roigate_policies import Snapshot
 from roigate_policies.money import usd
 
 THIN_COVERAGE = 0.5
-MIN_RECEIVES = 5
 _MODES = {True: "dry run: nothing will be launched", False: "live: jobs will be launched"}
 
 
@@ -66,11 +64,10 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
     except RoigateError as error:
         yield CheckResult("error", "prices", str(error))
     yield from dict.fromkeys(_check_launchers(config, app.controller, now))
-    for name, source in config.sources.items():
+    for name in config.sources:
         try:
-            for level, message in (_files if source.path else _queue)(app, name, source, now):
-                yield CheckResult(level, f"sources.{name}", message)
-        except RoigateError as error:
+            yield from make_source(config, name, app.ledger.path).check()
+        except Exception as error:  # An installed source may raise anything.
             yield CheckResult("error", f"sources.{name}", str(error))
     for name in config.models:
         if name in outdated:
@@ -86,31 +83,6 @@ def _check_launchers(config: Config, controller: Controller, now: datetime) -> I
             yield CheckResult("warning", "aws", f"{unset}, so access to AWS was not tried")
         else:
             yield from controller.launcher(name).preflight(now)
-
-
-def _files(app: App, name: str, source: SourceSettings, now: datetime) -> Iterator[tuple[Level, str]]:
-    from roigate.operations.ingest.files import FilePoll
-
-    if found := FilePoll(app, name, source, now, Backlog(app, now)).any_file():
-        yield "ok", f"it can be listed, and holds {found}"
-    else:
-        yield "warning", f"{source.path} matches no file of a configured model yet"
-
-
-def _queue(app: App, name: str, source: SourceSettings, now: datetime) -> Iterator[tuple[Level, str]]:
-    """Nothing is received, since each receive brings a message nearer to the dead letters."""
-    from roigate.sources.aws import Queue
-
-    redrive = Queue(str(source.queue), app.config.aws.region).redrive
-    if not redrive:
-        yield "warning", "the queue has no redrive policy, so a bad message comes again until it expires"
-    elif int(redrive.get("maxReceiveCount", MIN_RECEIVES)) < MIN_RECEIVES:
-        yield (
-            "warning",
-            f"a crash could dead-letter good messages: set maxReceiveCount to {MIN_RECEIVES} or more",
-        )
-    else:
-        yield "ok", "the queue was found, with its redrive policy"
 
 
 def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:

@@ -14,13 +14,14 @@ from roigate.domain.records import Label
 from roigate.ledger.evidence import ingest
 from roigate.ledger.evidence.writer import EvidenceWriter
 from roigate.operations.check import check_health
-from roigate.operations.ingest import files
 from roigate.operations.ingest import poll as poll_module
+from roigate.operations.ingest import source_poll
 from roigate.operations.requests import pause
-from roigate.sources import aws as aws_module
 from roigate.sources.files import folder as folder_module
+from roigate.sources.files import s3 as s3_module
 from roigate.sources.files import s3_listing
 from roigate.sources.files.pattern import Pattern
+from roigate.sources.files.source import FileDelivery
 from roigate.wiring.app import App
 from tests.operations.ingest.watching import MODELS, labelled, poll, predict
 from tests.site import DAY, model_table
@@ -83,13 +84,13 @@ def store(request):
 @pytest.fixture
 def fetched(monkeypatch):
     """The names of the files that are read, in order."""
-    names, load = [], files.FilePoll._load
+    names, read = [], FileDelivery.read
 
-    def noted(self, entry, *arguments):
-        names.append(entry.name)
-        load(self, entry, *arguments)
+    def noted(self, scratch):
+        names.append(self.key)
+        return read(self, scratch)
 
-    monkeypatch.setattr(files.FilePoll, "_load", noted)
+    monkeypatch.setattr(FileDelivery, "read", noted)
     return names
 
 
@@ -222,7 +223,7 @@ def test_of_two_replicas_that_read_one_file_only_one_applies_it(site, state, fol
     def overtaken(*arguments):
         monkeypatch.setattr(folder_module.Folder, "fetch", fetch)
         with App(load_config(s.path)) as rival:
-            poll_module.take_files(rival, s.now)
+            poll_module.poll_sources("files", rival, s.now)
             rival.ingestor.put("demand", "labels", [Label("4", 12.0)], s.now)
         fetch(*arguments)
 
@@ -256,7 +257,7 @@ def test_a_file_that_cannot_be_fetched_is_tried_ever_more_rarely_then_no_more(si
     assert (fetched.count("a.csv"), labelled(s)) == (3, (1, 3))
     for _ in range(12):
         poll(s, 3 * DAY)
-    assert fetched.count("a.csv") == files.MAX_TRIES
+    assert fetched.count("a.csv") == source_poll.MAX_TRIES
     assert "records/a.csv failed with InvalidObjectState" in s.alerts()["demand", "files-refused:logs"]
 
 
@@ -285,7 +286,7 @@ def test_a_backlog_is_finished_in_rounds_and_given_up_on_a_reload(site, folder, 
         folder.put(f"{id}.csv", f"id,label\n{id},13\n")
     old = s.app
     old.close(keep_ledger=True)
-    poll_module.take_files(old, s.now)
+    poll_module.poll_sources("files", old, s.now)
     assert fetched == []
     s.restart()
     poll(s)
@@ -295,17 +296,17 @@ def test_a_backlog_is_finished_in_rounds_and_given_up_on_a_reload(site, folder, 
 @pytest.mark.parametrize("operator_pauses", [False, True])
 def test_a_tick_in_the_middle_of_a_backlog_launches_nothing(site, folder, monkeypatch, operator_pauses):
     source = f'tick = "1ms"\n[sources.logs]\npath = "{folder.path}"\nmodel = "demand"\nkind = "versions"\n'
-    s, load = site(source + model_table(policy="never", more='max_age = "30d"')), files.FilePoll._load
+    s, load = site(source + model_table(policy="never", more='max_age = "30d"')), source_poll.SourcePoll._load
     for weeks in range(10, -1, -1):
         folder.put(f"{weeks}.csv", f"version,serving_from\nv{weeks},{s.now - 7 * weeks * DAY}\n")
 
-    def load_and_tick(self, entry, *arguments):
-        load(self, entry, *arguments)
+    def load_and_tick(self, delivery, *arguments):
+        load(self, delivery, *arguments)
         s.tick()
-        if operator_pauses and entry.name == "5.csv":
+        if operator_pauses and delivery.key == "5.csv":
             pause(s.app, ["demand"], s.now, DAY, "a change freeze")
 
-    monkeypatch.setattr(files.FilePoll, "_load", load_and_tick)
+    monkeypatch.setattr(source_poll.SourcePoll, "_load", load_and_tick)
     poll(s)
     s.tick()
     assert s.jobs() == [] and any(each.decision.blocked for each in s.decisions())
@@ -315,7 +316,7 @@ def test_a_tick_in_the_middle_of_a_backlog_launches_nothing(site, folder, monkey
 def test_a_large_prefix_costs_one_request_a_poll_and_is_listed_in_full_now_and_then(
     site, bucket, aws, monkeypatch
 ):
-    for module in (aws_module, s3_listing):
+    for module in (s3_module, s3_listing):
         monkeypatch.setattr(module, "KEYS_PER_PAGE", 2)
     s = site(of_labels(bucket))
     predict(s, *range(40))

@@ -8,7 +8,7 @@ from roigate.domain.records import Label
 from roigate.ledger.database import SqlLedger
 from roigate.ledger.evidence.writer import EvidenceWriter
 from roigate.operations.check import check_health
-from roigate.sources import aws as aws_module
+from roigate.sources.sqs import queue as queue_module
 from roigate.wiring.app import App
 from tests.operations.ingest.watching import MODELS, labelled, poll, predict
 from tests.site import DAY
@@ -58,7 +58,7 @@ class Queues:
 
 @pytest.fixture(autouse=True)
 def no_long_polls(monkeypatch):
-    monkeypatch.setattr(aws_module, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(queue_module, "WAIT_SECONDS", 0)
 
 
 def test_messages_are_stored_before_they_are_deleted(site, state, aws):
@@ -76,7 +76,7 @@ def test_messages_are_stored_before_they_are_deleted(site, state, aws):
 
 
 def test_a_failed_delete_is_noticed_and_the_redelivery_undoes_no_correction(site, state, aws, monkeypatch):
-    queues, call = Queues(aws), aws_module.Queue._call
+    queues, call = Queues(aws), queue_module.Queue._call
     s, stuck = site(queues.of_labels, state=state), []
     predict(s, 4)
     queues.send({"id": "4", "label": 13})
@@ -88,7 +88,7 @@ def test_a_failed_delete_is_noticed_and_the_redelivery_undoes_no_correction(site
         return {"Failed": [{"Id": each["Id"], "Code": "InternalError"} for each in arguments["Entries"]]}
 
     with monkeypatch.context() as patch:
-        patch.setattr(aws_module.Queue, "_call", failing)
+        patch.setattr(queue_module.Queue, "_call", failing)
         poll(s)
     assert len(stuck) == 2 and "InternalError" in s.alerts()["", "queue-failing:live"]
     s.app.ingestor.put("demand", "labels", [Label("4", 12.0)], s.now)

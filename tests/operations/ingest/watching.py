@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from roigate.domain.records import Prediction
-from roigate.operations.ingest.poll import take_files, take_messages
+from roigate.operations.ingest.poll import poll_sources
 from tests.site import model_table
 
 MODELS = model_table(policy="never") + model_table("churn", policy="never")
@@ -11,8 +11,8 @@ MODELS = model_table(policy="never") + model_table("churn", policy="never")
 
 def poll(s, later=timedelta(0)):
     s.now += later
-    take_files(s.app, s.now)
-    take_messages(s.app, s.now)
+    poll_sources("files", s.app, s.now)
+    poll_sources("queue", s.app, s.now)
 
 
 def predict(s, *ids, model="demand"):

@@ -13,7 +13,7 @@ from roigate.daemon.tasks.audit import audit_if_due
 from roigate.daemon.tasks.retention import apply_retention
 from roigate.domain.errors import LedgerError, RoigateError
 from roigate.operations.alerts.delivery import deliver
-from roigate.operations.ingest.poll import take_files, take_messages
+from roigate.operations.ingest.poll import poll_sources
 from roigate.operations.logs import log
 from roigate.operations.prices import refresh_prices
 from roigate.wiring.app import App
@@ -31,8 +31,8 @@ def catch_up_records(app: App, now: datetime) -> None:
 BEFORE: dict[str, BackgroundTask] = {
     "price-feed": refresh_prices,
     "records": catch_up_records,
-    "files": take_files,
-    "queues": take_messages,
+    "files": partial(poll_sources, "files"),
+    "queues": partial(poll_sources, "queue"),
 }
 """`roigate tick` does these before it decides. The daemon does every task in a thread of its own."""
 

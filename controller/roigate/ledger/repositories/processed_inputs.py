@@ -1,7 +1,7 @@
 """The files and messages that sources have dealt with, so that each counts once."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 
 from sqlalchemy import (
@@ -48,7 +48,7 @@ class ProcessedInput:
     """The last that was done about one file or message."""
 
     time: datetime
-    mark: str = ""
+    fingerprint: str = ""
     content: str = ""
     """A digest of the content that was last stored under this name."""
     fault: str | None = None
@@ -58,7 +58,8 @@ class ProcessedInput:
     """Failures in a row that were no fault of its content."""
 
 
-_TAKES = select(taken.c.name, *(taken.c[field.name] for field in fields(ProcessedInput)))
+_COLUMNS = {field.name: field.name for field in fields(ProcessedInput)} | {"fingerprint": "mark"}
+_TAKES = select(taken.c.name, *(taken.c[column].label(field) for field, column in _COLUMNS.items()))
 
 
 class ProcessedInputs:
@@ -79,17 +80,19 @@ class ProcessedInputs:
         last = select(taken.c.fault).where(*recent).order_by(taken.c.time.desc()).limit(1)
         return count, self._connection.scalar(last) if count else None
 
-    def marks(self, names: Collection[str]) -> dict[str, str]:
+    def fingerprints(self, names: Collection[str]) -> dict[str, str]:
         """At least those of the given names that were stored without a fault."""
         query = select(taken.c.name, taken.c.mark).where(self._own, taken.c.fault.is_(None))
         if len(names) <= _NAMES_PER_QUERY:
             query = query.where(taken.c.name.in_([_stored(name) for name in names]))
-        return {_named(name): mark for name, mark in self._connection.execute(query).all()}
+        return {_named(name): found for name, found in self._connection.execute(query).all()}
 
     def put(self, name: str, take: ProcessedInput) -> None:
         fault = take.fault and take.fault.replace("\0", "").encode(errors="backslashreplace").decode()[:1_000]
-        row = {**asdict(take), "source": self._source, "name": _stored(name), "fault": fault}
-        upsert(self._connection, taken, [row])
+        row = {column: getattr(take, field) for field, column in _COLUMNS.items()}
+        upsert(
+            self._connection, taken, [row | {"source": self._source, "name": _stored(name), "fault": fault}]
+        )
 
     def forget(self, name: str) -> None:
         self._connection.execute(delete(taken).where(self._own, taken.c.name == _stored(name)))

@@ -1,41 +1,36 @@
-"""The tasks that poll sources. They take turns, so that no backlog or fault holds up another source."""
+"""The task that polls sources. They take turns, so that no backlog or fault holds up another source."""
 
 import logging
 import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from roigate.control.incidents import FLEET
 from roigate.domain.errors import LedgerError, RoigateError
 from roigate.operations.ingest.backlog import Backlog
 from roigate.operations.logs import log
+from roigate.sources.base import Family
+from roigate.sources.registry import source_type
 from roigate.wiring.app import App
+
+if TYPE_CHECKING:
+    from roigate.operations.ingest.source_poll import SourcePoll
 
 ROUND_SECONDS = 55.0
 MAX_WAIT_SECONDS = 10.0
 
 
-class Poll(Protocol):
-    def steps(self) -> Iterator[None]:
-        """Yields after each file, or each receive."""
+def poll_sources(family: Family, app: App, now: datetime) -> None:
+    """Takes all the files that are there, so that `roigate tick` never decides on part of a backlog.
 
-    def faults(self) -> dict[str, str]:
-        """What stands refused, by the subject of its incident."""
-
-
-def take_files(app: App, now: datetime) -> None:
-    """Takes all that is there, so that `roigate tick` never decides on part of a backlog."""
-    sources = {name: source for name, source in app.config.sources.items() if source.path}
-    if not sources:
-        _report(app, "files", {}, {}, now)
-        return
-    from roigate.operations.ingest.files import FilePoll
-
+    Queues get one round only, since a busy one is never empty.
+    """
+    names = [name for name, each in app.config.sources.items() if source_type(each.type).family == family]
     backlog, patient = Backlog(app, now), True
     while not app.closed:
-        polls = {name: FilePoll(app, name, source, now, backlog) for name, source in sources.items()}
-        if not _round(app, "files", polls, now):
+        polls, finished = _round(app, family, names, now, backlog)
+        if not finished and family == "files":
             continue
         # A pipeline that writes a file and then runs `roigate tick` expects the file to count.
         waits = [each for poll in polls.values() for each in poll.waits if each <= MAX_WAIT_SECONDS]
@@ -46,21 +41,19 @@ def take_files(app: App, now: datetime) -> None:
         patient = False
 
 
-def take_messages(app: App, now: datetime) -> None:
-    """One round only, since a busy queue is never empty."""
-    sources = {name: source for name, source in app.config.sources.items() if source.queue}
-    if not sources:
-        _report(app, "queue", {}, {}, now)
-        return
-    from roigate.operations.ingest.queues import QueuePoll
+def _round(
+    app: App, family: Family, names: list[str], now: datetime, backlog: Backlog
+) -> "tuple[dict[str, SourcePoll], bool]":
+    """The polls, and whether each came to its end."""
+    polls: dict[str, SourcePoll] = {}
 
-    polls = {name: QueuePoll(app, name, source, now) for name, source in sources.items()}
-    _round(app, "queue", polls, now)
+    def steps_of(name: str) -> Iterator[None]:
+        from roigate.operations.ingest.source_poll import SourcePoll
 
+        polls[name] = SourcePoll(app, name, now, backlog)
+        yield from polls[name].steps()
 
-def _round(app: App, family: str, polls: Mapping[str, Poll], now: datetime) -> bool:
-    """Whether every source came to its end."""
-    unfinished = {name: poll.steps() for name, poll in polls.items()}
+    unfinished = {name: steps_of(name) for name in names}
     failures, deadline = {}, None
     while unfinished and not app.closed and (deadline is None or time.monotonic() < deadline):
         for name, steps in list(unfinished.items()):
@@ -79,11 +72,11 @@ def _round(app: App, family: str, polls: Mapping[str, Poll], now: datetime) -> b
         deadline = deadline or time.monotonic() + ROUND_SECONDS
     if not app.closed:
         _report(app, family, polls, failures, now)
-    return not unfinished
+    return polls, not unfinished
 
 
 def _report(
-    app: App, family: str, polls: Mapping[str, Poll], failures: Mapping[str, str], now: datetime
+    app: App, family: str, polls: "Mapping[str, SourcePoll]", failures: Mapping[str, str], now: datetime
 ) -> None:
     """Incidents of this family that are not found again close, those of a removed source too."""
     found = {(FLEET, f"{family}-failing:{name}"): message for name, message in failures.items()}

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from roigate.domain.errors import RoigateError
+from roigate.sources.base import ChangedError
 from roigate.sources.files.pattern import Pattern
-from roigate.sources.files.store import ChangedError, Entry, UnreadableError
+from roigate.sources.files.store import Entry, UnreadableError
 
 MID_LINE_PATIENCE = 30
 """How many times longer a text file must rest if its last line has no end, as when a buffer was flushed."""
@@ -47,7 +48,7 @@ class Folder:
         path = self._root / entry.name
         try:
             shutil.copyfile(path, target)
-            unchanged = _entry(entry.name, path.stat()).mark == entry.mark
+            unchanged = _entry(entry.name, path.stat()).fingerprint == entry.fingerprint
         except FileNotFoundError:
             unchanged = False
         except OSError as error:
@@ -84,5 +85,5 @@ class Folder:
 
 def _entry(name: str, status: os.stat_result) -> Entry:
     # The change time catches a rewrite that keeps the size and the date, and caps a date in the future.
-    mark = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return Entry(name, mark, min(status.st_mtime, status.st_ctime))
+    fingerprint = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return Entry(name, fingerprint, min(status.st_mtime, status.st_ctime))

@@ -10,8 +10,8 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from roigate.sources.aws import KEYS_PER_PAGE
 from roigate.sources.files.pattern import Pattern
+from roigate.sources.files.s3 import KEYS_PER_PAGE
 from roigate.sources.files.store import Entry
 
 REQUESTS_PER_POLL = 5

@@ -10,14 +10,10 @@ from roigate.domain.errors import RoigateError
 class Entry(NamedTuple):
     name: str
     """Below the root."""
-    mark: str
+    fingerprint: str
     """Changes whenever the content does."""
     modified_seconds: float
     """Since 1970, by the store's own clock."""
-
-
-class ChangedError(Exception):
-    """The file is no longer as it was listed. A later listing will show what became of it."""
 
 
 class UnreadableError(RoigateError):

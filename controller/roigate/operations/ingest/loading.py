@@ -1,0 +1,47 @@
+"""Decodes what a source delivers, by the model's settings, and stores it."""
+
+import logging
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+from roigate.config.load import model_settings
+from roigate.domain.errors import InputError
+from roigate.domain.records import RECORD_TYPES
+from roigate.evidence.join import Receipt
+from roigate.evidence.json_batches import decode_batch
+from roigate.ledger.evidence.ingest import Claim
+from roigate.operations.logs import log
+from roigate.sources.base import Delivery
+from roigate.wiring.app import App
+
+
+def load_delivery(
+    app: App,
+    source: str,
+    delivery: Delivery,
+    content: bytes | Path,
+    skip_bad_rows: bool,
+    now: datetime,
+    claim: Claim,
+) -> None:
+    """All of it or, with an InputError, none. `claim` runs in the transaction that makes it count."""
+    if (model := delivery.model) is None or delivery.kind not in RECORD_TYPES:
+        raise InputError(
+            f"give the message the attributes model and kind ({', '.join(RECORD_TYPES)}), "
+            f"or set them in [sources.{source}]"
+        )
+    kind, settings = delivery.kind, model_settings(app.config, model).records
+    if isinstance(content, bytes):
+        records = decode_batch(kind, content, getattr(settings.columns, kind))
+        app.ingestor.put(model, kind, records, now, claim=claim)
+        return
+    from roigate.sources.files.record_file import RecordFile
+
+    address = delivery.address
+    file = RecordFile(content, kind, settings, app.ingestor.rules[model].loss, skip_bad_rows, address)
+    receipts = app.ingestor.load(model, file.batches(), now, claim=claim)
+    receipt = asdict(receipts.get(kind, Receipt()))
+    log("file taken", source=source, file=address, model=model, kind=kind, records=receipt)
+    if file.skipped:
+        log("rows skipped", logging.WARNING, file=address, rows=file.skipped, faults=file.first_faults)
