@@ -13,6 +13,9 @@ from roigate_policies.history import Version, Window
 HISTORY_WINDOWS = 128
 """The most windows that a snapshot holds, so that a decision's time does not grow with the history."""
 
+RECENT_VERSIONS = 32
+"""How many of the latest versions a snapshot holds, beside the serving one and those in its windows."""
+
 MAX_SCORED = 32
 """The most versions that one proposal may ask to have scored."""
 

@@ -6,11 +6,14 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from reprlib import Repr
 
-from roigate_policies.api import HISTORY_WINDOWS, Policy, Proposal, Snapshot, State
+from roigate_policies.api import HISTORY_WINDOWS, Policy, Proposal, Recipe, Snapshot, State
 from roigate_policies.rehearsal import Call, Propose, Script, rehearse
 from roigate_policies.vetting import vetted
 
 _DRIFTING = Script(concept=lambda window: 0.02 * window + 1.5 * (window >= 35), label_delay=1)
+
+_RECIPES = (Recipe("usual", 25.0), Recipe("short", 15.0), Recipe("long", 60.0, training_windows=2))
+_CHOOSING = replace(_DRIFTING, recipes=lambda window: _RECIPES, recipe_loss={"short": 0.3, "long": -0.4})
 
 _SITUATIONS = {
     "empty evidence": [
@@ -30,6 +33,13 @@ _SITUATIONS = {
     "zero loss and zero price": [
         Script(windows=30, concept=lambda window: 0.0, floor=0.0, noise=0.0),
         replace(_DRIFTING, windows=30, retrain_usd=0.0, scoring_usd=0.0),
+    ],
+    "recipes": [
+        _CHOOSING,
+        replace(_CHOOSING, windows=30, scoring_usd=None, can_switch=False),
+        replace(_DRIFTING, windows=30, recipes=lambda window: (Recipe("a", 0.0), Recipe("b", 0.0))),
+        # The config is edited: recipes are added, the default is dropped, and then all of them.
+        replace(_CHOOSING, recipes=lambda window: ((), _RECIPES, _RECIPES[1:], ())[window // 15]),
     ],
     "long history": [replace(_DRIFTING, windows=HISTORY_WINDOWS + 30)],
 }
@@ -84,19 +94,23 @@ def _calls(propose: Propose, script: Script) -> list[Call]:
     return rehearse(partial(_ask, propose), script).calls
 
 
+def _with_and_without_recipes(propose: Propose) -> list[Call]:
+    return _calls(propose, _DRIFTING) + _calls(propose, _CHOOSING)
+
+
 def _copes(propose: Propose, scripts: list[Script]) -> None:
     for script in scripts:
         _calls(propose, script)
 
 
 def _deterministic(propose: Propose) -> str | None:
-    change = _first_change(propose, _calls(propose, _DRIFTING))
+    change = _first_change(propose, _with_and_without_recipes(propose))
     return change and f"{change}, for the same snapshot and state. Use no clock, randomness or global."
 
 
 def _survives_restart(propose: Propose, start: Callable[[], Propose]) -> str | None:
     # Newest first, so that memory kept outside the state cannot build up again on the way.
-    change = _first_change(start(), _calls(propose, _DRIFTING)[::-1])
+    change = _first_change(start(), _with_and_without_recipes(propose)[::-1])
     return change and f"{change}, after a restart. Keep all memory in Proposal.state, and sort any set."
 
 
@@ -114,16 +128,22 @@ def _first_change(propose: Propose, calls: list[Call]) -> str | None:
 
 
 def _repeated_calls(propose: Propose) -> str | None:
-    once = _calls(propose, _DRIFTING)
-    thrice = _calls(propose, replace(_DRIFTING, calls=lambda window: 3))
-    for one in once:
-        if any(_outcome(one) != _outcome(other) for other in thrice[3 * one.snapshot.window :][:3]):
-            return (
-                f"in window {one.snapshot.window}, it decides differently when asked three times a window. "
-                "The daemon asks at every tick: count windows and versions in the snapshot, not calls."
-            )
+    for script in (_DRIFTING, _CHOOSING):
+        thrice = _calls(propose, replace(script, calls=lambda window: 3))
+        for one in _calls(propose, script):
+            window = one.snapshot.window
+            if any(_outcome(one) != _outcome(other) for other in thrice[3 * window :][:3]):
+                return (
+                    f"in window {window}, it decides differently when asked three times a window. "
+                    "The daemon asks at every tick: count windows and versions in the snapshot, not calls."
+                )
     return None
 
 
-def _outcome(call: Call) -> tuple[bool, str]:
-    return call.proposal.retrain, call.proposal.serve or call.snapshot.serving
+def _outcome(call: Call) -> tuple[bool, str | None, str]:
+    proposal = call.proposal
+    return (
+        proposal.retrain,
+        proposal.recipe if proposal.retrain else None,
+        proposal.serve or call.snapshot.serving,
+    )

@@ -51,6 +51,14 @@ def hoards(snapshot, state):
         (expects_no_gaps, "gaps", "KeyError"),
         (expects_no_gaps, "sparse evidence", "KeyError"),
         (lambda s, state: hold(3 / s.retrain_usd), "zero loss and zero price", "ZeroDivisionError"),
+        (
+            lambda s, state: hold(
+                recipe="long" if s.recipes or state else None, state={"seen": 1} if s.recipes else state
+            ),
+            "recipes",
+            "recipe names 'long'",
+        ),
+        (lambda s, state: hold(s.recipes and next(TICKS)), "deterministic", "for the same snapshot"),
         (hoards, "long history", "the limit is"),
     ],
 )

@@ -89,7 +89,8 @@ class DataOptions:
         int | None, count("--first-rows", "ROWS", "What the first version learns from.")
     ] = None
     buffer_rows: Annotated[
-        int | None, count("--buffer-rows", "ROWS", "What a nonincremental update is rebuilt from.")
+        list[int] | None,
+        count("--buffer-rows", "ROWS", "What a nonincremental update is rebuilt from. Repeatable in sweep."),
     ] = None
     ignore: Annotated[list[str] | None, option("--ignore", "COLUMN", "Not a feature. Repeatable.")] = None
     time: Annotated[
@@ -135,7 +136,15 @@ class DataOptions:
             stream, make_learner(self.learner, classes=bool(stream.target.classes)), seconds, described
         )
 
-    def trainer(self, data: Data, strategy: str, delay_rows: int) -> "Trainer":
+    def one_buffer(self) -> int | None:
+        if len(set(self.buffer_rows or ())) > 1:
+            raise InputError(
+                "--buffer-rows takes one value here. To compare several, give them to `roigate sweep`, "
+                "or to `roigate simulate` as --recipe last-200 --recipe last-800"
+            )
+        return next(iter(self.buffer_rows or ()), None)
+
+    def trainer(self, data: Data, strategy: str, delay_rows: int, buffer_rows: int | None) -> "Trainer":
         from roigate.simulation.policies.plan import plan_trainer
 
         return plan_trainer(
@@ -143,7 +152,7 @@ class DataOptions:
             data.learner,
             strategy,
             first_rows=self.first_rows,
-            buffer_rows=self.buffer_rows,
+            buffer_rows=buffer_rows,
             delay_rows=delay_rows,
         )
 

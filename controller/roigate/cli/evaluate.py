@@ -46,7 +46,7 @@ def evaluate(
 
     loaded = options.load(data, target)
     strategy = strategy or ("summary-batch" if loaded.learner.incremental else "nonincremental")
-    trainer = options.trainer(loaded, strategy, label_delay)
+    trainer = options.trainer(loaded, strategy, label_delay, options.one_buffer())
     trainer = with_sliding_buffer(trainer) if detector else trainer
     every = every or -(-(len(loaded.stream) - trainer.first_rows - label_delay) // USUAL_POINTS)
     size = size or (max(every // 5, 1) if method == "holdout" else every)

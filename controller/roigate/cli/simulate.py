@@ -1,5 +1,6 @@
 """`roigate simulate`: replay policies on a table of data, or on a trace of losses."""
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,13 +9,13 @@ import typer
 
 from roigate.cli import data_options as shared
 from roigate.cli.data_options import DataOptions, count, dollars, option
-from roigate.cli.file_options import FileOptions
 from roigate.cli.option_groups import with_option_groups
 from roigate.cli.output import JsonOption, print_json, print_table, say
 from roigate.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from roigate.simulation.policies.comparison import LossHistory
+    from roigate.simulation.policies.comparison import RecipeHistories
+    from roigate.simulation.policies.yardsticks import LossHistory
 
 
 @with_option_groups
@@ -31,6 +32,15 @@ def simulate(
     retrain_cost: Annotated[
         list[float] | None,
         dollars("--retrain-cost", "One retrain. Repeatable. With --data, default: metered."),
+    ] = None,
+    recipe: Annotated[
+        list[str] | None,
+        option(
+            "--recipe",
+            "NAME=FACTOR",
+            "A way to retrain, at FACTOR times the cost. Repeatable; the first is the default. "
+            "With --data, NAME is a strategy, or last-N to rebuild from N rows.",
+        ),
     ] = None,
     scoring_cost: Annotated[
         float | None, dollars("--scoring-cost", "Scoring another version on one window.")
@@ -50,11 +60,12 @@ def simulate(
     options: DataOptions,
 ) -> None:
     """Replay retraining policies on history, and compare them in dollars."""
+    from roigate.cli import simulate_inputs as inputs
     from roigate.cli.progress import stages
     from roigate.plugins.sandbox import Sandbox
     from roigate.simulation.policies.comparison import compare
     from roigate.simulation.policies.comparison_report import comparison_report
-    from roigate.simulation.policies.prices import Price, metered_prices
+    from roigate.simulation.policies.prices import Price
     from roigate.simulation.policies.replay import Scenario
 
     source = data or trace
@@ -69,9 +80,10 @@ def simulate(
     specs = policy or ["default"]
     if "periodic" in specs:
         raise InputError("--policy periodic: a simulation has no schedule to follow; write periodic:every=N")
-    history: LossHistory
+    factors = inputs.parse_recipes(recipe or ())
+    history: LossHistory | RecipeHistories
     about: dict[str, Any] = {}
-    drift, metered = None, []
+    drift, scoring_usd, multiples = None, 0.0, list(factors.values()) or [1.0]
     with Sandbox(Path.cwd(), show_output=True) as sandbox, stages() as stage:
         for spec in specs:
             sandbox.check(spec)
@@ -81,48 +93,50 @@ def simulate(
                 raise InputError("a trace is already trained and cut in windows; drop the options for --data")
             if not retrain_cost:
                 raise InputError("--trace needs --retrain-cost USD, since a trace has no training to meter")
-            history = _read_trace(source, options.file)
+            history = inputs.read_history(source, options.file, list(factors))
+            windows = (history[next(iter(factors))] if isinstance(history, Mapping) else history).windows
+            prices = [Price.fixed(usd, windows, multiples) for usd in retrain_cost]
         else:
-            from roigate.simulation.policies.plan import plan_versions
+            from roigate.simulation.policies.plan import plan_recipe, plan_versions
 
             if target is None or window is None:
                 raise InputError(
                     "--data needs --target COLUMN, and --window ROWS: the rows between decisions"
                 )
             loaded = options.load(data, target)
-            history = versions = plan_versions(
+            versions = plan_versions(
                 loaded.stream,
                 loaded.learner,
                 strategy,
                 window_rows=window,
                 first_rows=options.first_rows,
-                buffer_rows=options.buffer_rows,
+                buffer_rows=options.one_buffer(),
                 label_delay=label_delay,
                 jobs=jobs,
             )
+            recipes = {name: plan_recipe(versions, name) for name in factors}
+            versions = next(iter(recipes.values()), versions)
+            history = recipes or versions
             about["data"] = loaded.described | versions.trainer.described() | {"window_rows": window}
             if tests := _drift_tests(specs):
                 drift = partial(versions.drift, tests)
             if not retrain_cost:
                 about["price"] = options.price()
-                price, scoring_usd = metered_prices(
-                    versions, loaded.row_seconds, about["price"]["usd_per_ram_hour"]
-                )
-                metered, scoring_cost = [price], scoring_usd if scoring_cost is None else scoring_cost
+            ram_usd = about["price"]["usd_per_ram_hour"] if "price" in about else 0.0
+            pricing = inputs.Pricing(retrain_cost or (), loaded.row_seconds, ram_usd)
+            prices, scoring_usd = pricing.of(list(recipes.values()) or [versions], multiples)
             if save_trace:
-                versions.save_trace(save_trace, stage("Writing the trace", versions.windows))
+                inputs.save_trace(save_trace, versions, recipes, stage)
         scenario = Scenario(
             loss_value=loss_value,
-            retrain_usd=0.0,
-            scoring_usd=scoring_cost or 0.0,
+            scoring_usd=scoring_usd if scoring_cost is None else scoring_cost,
             label_delay=label_delay,
             training_windows=training_time,
             drift=drift,
         )
-        prices = metered or [Price.fixed(usd, history.windows) for usd in retrain_cost or ()]
         policies = [(spec, sandbox.policy(spec)) for spec in specs]
         comparisons = compare(history, policies, prices, scenario, stage, yardsticks=yardsticks)
-    report = about | comparison_report(comparisons, scenario)
+    report = about | comparison_report(comparisons, scenario, factors)
     if html:
         from roigate.reports.simulation.comparison_page import write_comparison_page
 
@@ -149,13 +163,6 @@ def _print_comparison(report: dict[str, Any]) -> None:
             say(line)
     if lines := closing(report):
         say("\n".join(["", *lines]))
-
-
-def _read_trace(path: Path, file_options: FileOptions) -> "LossHistory":
-    from roigate.simulation.data.trace import FIELDS, read_trace
-    from roigate.tables import read_columns
-
-    return read_trace(read_columns(path, file_options.format(), expected=FIELDS))
 
 
 def _drift_tests(specs: list[str]) -> list[str]:

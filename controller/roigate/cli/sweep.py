@@ -55,7 +55,7 @@ def sweep(
     shared.refuse_overwriting(data, html)
     loaded = options.load(data, target)
     names = dict.fromkeys(strategy or (STRATEGIES if loaded.learner.incremental else ["nonincremental"]))
-    trainers = [options.trainer(loaded, name, label_delay) for name in names]
+    trainers = [options.trainer(loaded, name, label_delay, options.one_buffer()) for name in names]
     triggers = [
         Trigger(each, watcher, label_delay)
         for watcher in dict.fromkeys([None, *(detector or ())])

@@ -1,4 +1,4 @@
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def search(loss, reach, by_gap, training=0):
     def losses(version, count):
         return loss[version, version : version + count]
 
-    return best_schedule(losses, reach, loss_value=2.5, retrain_usd=by_gap, training_windows=training)
+    return best_schedule([losses], reach, loss_value=2.5, retrain_usd=by_gap[None], training_windows=training)
 
 
 @given(st.integers(1, 8), st.integers(0, 3), st.integers(0, 10**6))
@@ -41,3 +41,29 @@ def test_on_a_budget_it_stays_close_for_short_and_long_intervals(cost):
     assert sum(grid.values()) <= 25_600
     best, near = (total(loss, search(loss, reach, by_gap), by_gap, 0) for reach in (exact, grid))
     assert near == pytest.approx(best, rel=0.005)
+
+
+@given(st.integers(1, 6), st.integers(0, 2), st.integers(0, 10**6))
+def test_no_choice_of_recipes_is_cheaper(windows, training, seed):
+    random = np.random.default_rng(seed)
+    loss, by_gap = random.exponential(3, (3, windows, windows)), random.exponential(2, (3, windows + 1))
+
+    def cost(retrains):
+        served = [max((r for r in retrains if r + training <= now), default=0) for now in range(windows)]
+        lost = sum(loss[retrains.get(version, 0), version, now] for now, version in enumerate(served))
+        return 2.5 * lost + sum(by_gap[retrains[b], b - a] for a, b in pairwise([0, *retrains]))
+
+    everything = [
+        {window: recipe for window, recipe in enumerate(picks, 1) if recipe is not None}
+        for picks in product([None, 0, 1, 2], repeat=windows - 1)
+    ]
+    allowed = [each for each in everything if all(b - a >= training for a, b in pairwise(each))]
+    found = best_schedule(
+        [lambda version, count, own=own: own[version, version : version + count] for own in loss],
+        reaches(windows, max_cells=100, max_versions=100),
+        loss_value=2.5,
+        retrain_usd=by_gap,
+        training_windows=training,
+    )
+    assert found in allowed
+    assert cost(found) == pytest.approx(min(map(cost, allowed)))

@@ -65,7 +65,10 @@ def test_yardsticks_cost_what_the_same_policies_do_through_decide(strategy, trai
     (found,) = compared(versions, specs, training_windows=training)
     marks = {mark.policy: mark for mark in found.yardsticks}
     for spec, run in found.runs:
-        assert (run.retrains, run.total_usd) == (marks[spec].retrains, pytest.approx(marks[spec].total_usd))
+        assert (run.retrains, run.total_usd) == (
+            [*marks[spec].retrains],
+            pytest.approx(marks[spec].total_usd),
+        )
     assert found.runs[2][1].served.index(5) == 5 + training
     if strategy == "batch":
         assert "oracle" not in marks

@@ -99,3 +99,64 @@ def test_a_faulty_trace_is_refused_by_line_or_cell(tmp_path, cells, message):
     (tmp_path / "trace.csv").write_text("\n".join([HEADER, *cells]))
     with pytest.raises(InputError, match=message):
         read_trace(read_columns(tmp_path / "trace.csv"))
+
+
+# A version of `long` loses 1 less in each window, and one of `short` 4 more.
+RECIPE_CELLS = [
+    f"{version},{window},50,{3 + 2 * (window - version) + extra},{name}"
+    for name, extra in (("long", -1), ("usual", 0), ("short", 4))
+    for version in range(6)
+    for window in range(version, 6)
+]
+RECIPES = "--loss-value 2.5 --retrain-cost 4 --recipe usual=1 --recipe short=0.5 --recipe long=1.25"
+CHOOSER = """
+from roigate_policies import Policy, Proposal
+
+class Chooser(Policy):
+    name = "chooser"
+
+    def propose(self, snapshot, state):
+        assert [(r.name, r.price_usd) for r in snapshot.recipes] == [("usual", 4), ("short", 2), ("long", 5)]
+        assert snapshot.versions[0].recipe == "usual"
+        recipe = {1: "short", 2: "long"}.get(snapshot.window)
+        return Proposal(retrain=snapshot.window in (1, 2, 4), reason="Trying.", recipe=recipe)
+"""
+
+
+@pytest.fixture
+def with_recipes(simulate, tmp_path):
+    def run(options, cells=RECIPE_CELLS, **more):
+        (tmp_path / "trace.csv").write_text("\n".join([f"{HEADER},recipe", *cells]))
+        return simulate(options, **more)
+
+    return run
+
+
+def test_a_policy_and_the_oracle_choose_recipes_and_pay_for_each(with_recipes, tmp_path):
+    (tmp_path / "chooser.py").write_text(CHOOSER)
+    report = json.loads(with_recipes(f"{RECIPES} --policy ./chooser.py --json").stdout)
+    (run,) = report["runs"]
+    assert (run["retrains"], run["recipes"]) == ([1, 2, 4], ["short", "long", "usual"])
+    assert (run["loss_usd"], run["retrain_usd"]) == (2.5 * (3 + 7 + 2 + 4 + 3 + 5), 2 + 5 + 4)
+    best = report["yardsticks"][-1]
+    assert (best["policy"], set(best["recipes"]), best["total_usd"]) == ("oracle", {"long"}, 2.5 * 13 + 25)
+
+
+def test_only_the_first_recipe_needs_a_version_0(with_recipes):
+    cells = [cell for cell in RECIPE_CELLS if cell.endswith("usual") or not cell.startswith("0,")]
+    assert with_recipes(f"{RECIPES} --json", cells).stdout == with_recipes(f"{RECIPES} --json").stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "cells", "message"),
+    [
+        ("", RECIPE_CELLS, "holds 3 recipes"),
+        ("--recipe usual=1 --recipe lung=2", RECIPE_CELLS, "Its recipes are: long, usual, short"),
+        ("--recipe usual=1 --recipe usual=2", RECIPE_CELLS, "given twice"),
+        ("--recipe usual=nan", RECIPE_CELLS, "write NAME=FACTOR"),
+        ("--recipe usual --recipe short", RECIPE_CELLS[:-1], "for recipe short, has no row for trained_at 5"),
+        ("--recipe usual", [*RECIPE_CELLS, "5,5,50,3,"], "line 65: recipe is missing"),
+    ],
+)
+def test_bad_recipes(with_recipes, options, cells, message):
+    assert message in with_recipes(f"--loss-value 2 --retrain-cost 5 {options}", cells, status=2).stderr

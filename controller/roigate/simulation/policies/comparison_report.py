@@ -1,14 +1,21 @@
 """A comparison as the one object that is printed as JSON, as a table and as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from roigate.simulation.policies.comparison import Comparison
 from roigate.simulation.policies.replay import PolicyRun, Scenario
 
 
-def comparison_report(comparisons: Sequence[Comparison], scenario: Scenario) -> dict[str, Any]:
-    """`runs` holds each policy at each price in turn."""
+def comparison_report(
+    comparisons: Sequence[Comparison], scenario: Scenario, recipes: Mapping[str, float]
+) -> dict[str, Any]:
+    """`runs` holds each policy at each price in turn. `recipes` has the factor of each one's price."""
+    names = list(recipes)
+
+    def chosen(picks: Sequence[str | None]) -> dict[str, Any]:
+        return {"recipes": picks} if recipes else {}
+
     by_policy = zip(*([(each, *run) for run in each.runs] for each in comparisons), strict=True)
     return {
         "windows": len(comparisons[0].runs[0][1].served),
@@ -16,8 +23,14 @@ def comparison_report(comparisons: Sequence[Comparison], scenario: Scenario) -> 
         "scoring_cost_usd": scenario.scoring_usd,
         "label_delay": scenario.label_delay,
         "training_time": scenario.training_windows,
+        **({"recipes": [{"name": name, "factor": recipes[name]} for name in names]} if recipes else {}),
         "runs": [
-            {"policy": name, "retrain_cost_usd": comparison.price.fixed_usd, **_run(run)}
+            {
+                "policy": name,
+                "retrain_cost_usd": comparison.price.fixed_usd,
+                **_run(run),
+                **chosen(run.recipes),
+            }
             for runs in by_policy
             for comparison, name, run in runs
         ],
@@ -25,7 +38,8 @@ def comparison_report(comparisons: Sequence[Comparison], scenario: Scenario) -> 
             {
                 "policy": mark.policy,
                 "retrain_cost_usd": comparison.price.fixed_usd,
-                "retrains": mark.retrains,
+                "retrains": list(mark.retrains),
+                **chosen([names[number] for number in mark.retrains.values() if names]),
                 "loss_usd": mark.loss_usd,
                 "retrain_usd": mark.retrain_usd,
                 "scoring_usd": 0.0,

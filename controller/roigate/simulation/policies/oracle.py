@@ -1,6 +1,6 @@
 """The hindsight oracle: the cheapest schedule for one who knows every loss and serves the newest version."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -33,40 +33,44 @@ def is_exact(reach: Mapping[int, int]) -> bool:
 
 
 def best_schedule(
-    losses: Callable[[int, int], Floats],
+    losses: Sequence[Callable[[int, int], Floats]],
     reach: Mapping[int, int],
     *,
     loss_value: float,
     retrain_usd: Floats,
     training_windows: int,
-) -> list[int]:
-    """The windows to retrain in.
+) -> dict[int, int]:
+    """The windows to retrain in, each with the number of its recipe. Version 0 is of the first recipe.
 
-    `losses(version, count)` gives a version's losses from its own window on, and `retrain_usd[gap]` the
-    price of a version trained `gap` windows after the one before.
+    `losses[recipe](version, count)` gives a version's losses from its own window on, and
+    `retrain_usd[recipe, gap]` the price of a version trained `gap` windows after the one before.
     """
-    windows = reach[0]
-    # The least that everything costs until the version trained in this window serves, itself included.
-    least = np.full(windows, np.inf)
-    least[0] = 0.0
-    before = np.zeros(windows, dtype=np.intp)
+    windows, recipes = reach[0], len(losses)
+    # The least that everything costs until the version of this recipe and window serves, itself included.
+    least = np.full((recipes, windows), np.inf)
+    least[0, 0] = 0.0
+    # The version before it on that path, as window * recipes + recipe.
+    before = np.zeros((recipes, windows), dtype=np.intp)
     best_total, last = np.inf, 0
     for version, span in reach.items():
         wait = training_windows if version else 0
         stop = min(version + span + wait, windows)
-        totals = least[version] + loss_value * np.cumsum(losses(version, stop - version)[wait:])
-        if stop == windows and len(totals) and totals[-1] < best_total:
-            best_total, last = totals[-1], version
         # One job at a time: the next can start once this version serves.
-        successors = np.arange(version + max(wait, 1), min(stop + 1, windows) - training_windows)
-        offers = (
-            totals[successors + training_windows - version - wait - 1] + retrain_usd[successors - version]
-        )
-        better = offers < least[successors]
-        least[successors[better]] = offers[better]
-        before[successors[better]] = version
+        first = version + max(wait, 1)
+        count = max(min(stop + 1, windows) - training_windows - first, 0)
+        successors = np.s_[:, first : first + count]
+        prices = retrain_usd[:, first - version : first - version + count]
+        for recipe in range(recipes if version else 1):
+            served = losses[recipe](version, stop - version)[wait:]
+            totals = least[recipe, version] + loss_value * np.cumsum(served)
+            if stop == windows and len(totals) and totals[-1] < best_total:
+                best_total, last = totals[-1], version * recipes + recipe
+            offers = totals[first + training_windows - version - wait - 1 :][:count] + prices
+            better = offers < least[successors]
+            np.copyto(least[successors], offers, where=better)
+            np.copyto(before[successors], version * recipes + recipe, where=better)
     schedule = []
     while last:
-        schedule.append(last)
-        last = int(before[last])
-    return schedule[::-1]
+        schedule.append(divmod(last, recipes))
+        last = int(before[last % recipes, last // recipes])
+    return dict(schedule[::-1])

@@ -1,6 +1,8 @@
 """From what the user asked for to what is trained: the sizes that were not given."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from roigate.domain.errors import InputError
 from roigate.simulation.data.stream import Stream
@@ -8,7 +10,7 @@ from roigate.simulation.intervals import round_intervals
 from roigate.simulation.learners.base import Learner
 from roigate.simulation.learners.linear import LinearLearner
 from roigate.simulation.policies.versions import FittedVersions
-from roigate.simulation.strategies.strategies import Trainer, find_strategy
+from roigate.simulation.strategies.strategies import STRATEGIES, Trainer, find_strategy
 
 TRAINING_WINDOWS = 8
 MIN_FIRST_ROWS = 120
@@ -102,3 +104,18 @@ def plan_versions(
             f"make it {'smaller' if versions.windows < 2 else 'larger'}"
         )
     return versions
+
+
+def plan_recipe(usual: FittedVersions, name: str) -> FittedVersions:
+    """The same windows, with versions made by a strategy, or by `last-N`: rebuilt from the latest N rows."""
+    trainer, length = usual.trainer, re.fullmatch(r"last-([1-9][0-9]{0,8})", name)
+    if not length and name not in STRATEGIES:
+        raise InputError(
+            f"--recipe {name}: with --data, a recipe is last-N, which rebuilds from the latest N rows, "
+            f"or one of {', '.join(STRATEGIES)}"
+        )
+    strategy = find_strategy("nonincremental" if length else name, trainer.learner)
+    rows = int(length[1]) if length else trainer.buffer_rows or trainer.first_rows
+    other = replace(trainer, strategy=strategy, buffer_rows=None if strategy.keeps_model else rows)
+    same = (other.strategy, other.buffer_rows) == (trainer.strategy, trainer.buffer_rows)
+    return usual if same else replace(usual, trainer=other)

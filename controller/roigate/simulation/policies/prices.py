@@ -1,5 +1,6 @@
 """What a version costs in a replay: a price that was given, or what metering finds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,17 +16,18 @@ class Price:
     fixed_usd: float | None
     """None for a metered price."""
     by_gap_usd: Floats
-    """The price of a version, by the number of windows since the one before."""
+    """The price of a version, by its recipe's number and the number of windows since the version before."""
 
     @classmethod
-    def fixed(cls, usd: float, windows: int) -> "Price":
-        return cls(usd, np.full(windows + 1, usd))
+    def fixed(cls, usd: float, windows: int, factors: Sequence[float] = (1.0,)) -> "Price":
+        """Each recipe costs its factor times `usd`."""
+        return cls(usd, np.outer(usd * np.array(factors), np.ones(windows + 1)))
 
 
 def metered_prices(
     versions: FittedVersions, row_seconds: float, usd_per_ram_hour: float
-) -> tuple[Price, float]:
-    """The price of a version (equations 2 and 4), and of scoring one on a window (equation 10)."""
+) -> tuple[Floats, float]:
+    """The price of a version by gap (equations 2 and 4), and of scoring one on a window (equation 10)."""
     rows, row_hours = versions.window_rows, row_seconds / SECONDS_PER_HOUR
     metered = meter(versions.trainer, rows, len(versions.trainer.stream))
     rates = Rates(usd_per_ram_hour=usd_per_ram_hour)
@@ -33,4 +35,4 @@ def metered_prices(
         adaptation_cost([metered.step(gap * rows, row_hours)], rates).total_usd
         for gap in range(versions.windows + 1)
     ]
-    return Price(None, np.array(by_gap)), metered.evaluation_ram_hours(rows, row_hours) * usd_per_ram_hour
+    return np.array(by_gap), metered.evaluation_ram_hours(rows, row_hours) * usd_per_ram_hour

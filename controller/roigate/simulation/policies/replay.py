@@ -1,19 +1,20 @@
 """One policy replayed on history, through the same `decide()` that runs live."""
 
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from math import fsum
 from typing import Protocol
 
 from roigate.control.decide import consult, decide
-from roigate.control.observe import RECENT_VERSIONS
 from roigate.domain.calendar import window_start
 from roigate.domain.decisions import Decision, DecisionContext, Funds, PolicyResult, Proposer
 from roigate.domain.errors import PolicyError
 from roigate.domain.jobs import Cost, Quote
-from roigate_policies import HISTORY_WINDOWS, Episode, Snapshot, State, Version, Window, roi
+from roigate_policies import Episode, Recipe, State, Version, Window, roi
+from roigate_policies.lifecycle import Conditions, Lifecycle
+
+RetrainPrice = float | Callable[[int], float]
+"""One price, or the quote for a version trained at a given window."""
 
 
 class LossSource(Protocol):
@@ -27,29 +28,32 @@ class LossSource(Protocol):
     def loss(self, trained_at: int, window: int) -> float: ...
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Scenario:
-    """The prices and delays of a replay. Delays are in windows."""
+@dataclass(frozen=True, slots=True)
+class ReplayRecipe:
+    """One way to retrain, and the losses of the versions that it would make."""
 
-    loss_value: float
-    retrain_usd: float | Callable[[int], float]
-    """One price, or the quote for a version trained at a given window."""
-    scoring_usd: float | None = 0.0
-    """Per version and window. None where no other version can be scored."""
-    label_delay: int = 0
-    training_windows: int = 0
-    can_switch: bool = True
-    window_length: timedelta = timedelta(days=1)
+    name: str
+    source: LossSource
+    retrain_usd: RetrainPrice
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scenario(Conditions):
+    """The prices and delays of a replay."""
+
+    retrain_usd: RetrainPrice = 0.0
+    """Where there are no recipes, which have their own."""
+    recipes: Sequence[ReplayRecipe] = ()
+    """The first is the default, and made version 0."""
     drift: Callable[[int, int], dict[str, float]] | None = None
     """Feature drift p-values, given the serving version's `trained_at` and a window."""
-
-    def price(self, window: int) -> float:
-        return self.retrain_usd(window) if callable(self.retrain_usd) else self.retrain_usd
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PolicyRun:
     retrains: list[int]
+    recipes: list[str | None]
+    """The recipe of each retrain."""
     served: list[int]
     scored: list[list[int]]
     """For each window, the other versions whose loss on it the policy was shown."""
@@ -74,139 +78,114 @@ class Replay:
     """One model in simulated time. For each window, call `context`, decide, then call `apply`."""
 
     def __init__(self, source: LossSource, scenario: Scenario, name: str = "simulated") -> None:
-        self._source, self._scenario, self._name = source, scenario, name
-        self._versions = {"0": Version("0", 0, 0)}
-        self._recent = deque(self._versions, RECENT_VERSIONS)
-        self._known: deque[Window] = deque(maxlen=HISTORY_WINDOWS)
-        self._last_named: dict[str, int] = {}
-        """The versions that the known windows name, each with the last that does."""
-        self._served = [0]
-        self._scored: list[list[int]] = [[] for _ in range(source.windows)]
-        self._costs: dict[int, float] = {}
-        self._training: tuple[int, bool] | None = None
-        self._serving = "0"
-        self._to_score: tuple[str, ...] = ()
+        self._source, self._scenario = source, scenario
+        self._sources = {None: source} | {recipe.name: recipe.source for recipe in scenario.recipes}
+        first = scenario.recipes[0].name if scenario.recipes else None
+        self._model = Lifecycle(name, scenario, self._evidence, recipe=first)
+        # Version 0 serves window 0, with no decision.
+        self._model.end()
         self._state: State = {}
+
+    @property
+    def retrains(self) -> Sequence[Version]:
+        return self._model.retrains
 
     def context(self, window: int) -> DecisionContext:
         """Reveal what is known at the start of `window`, which counts from 1."""
-        scenario = self._scenario
-        self._finish_training(window)
-        self._reveal(window - 1 - scenario.label_delay)
-        names = {self._serving, *self._recent, *self._last_named}
-        versions = tuple(self._versions[name] for name in sorted(names, key=int))
-        cost_usd = scenario.price(window)
-        snapshot = Snapshot(
-            model=self._name,
-            now=window_start(window, scenario.window_length),
-            window=window,
-            window_length=scenario.window_length,
-            loss_value=scenario.loss_value,
-            retrain_usd=cost_usd,
-            serving=self._serving,
-            versions=versions,
-            windows=tuple(self._known),
-            label_delay=scenario.label_delay,
-            training_windows=scenario.training_windows,
-            training=self._training is not None,
-            scoring_usd=scenario.scoring_usd,
-            can_switch=scenario.can_switch,
+        scenario, length = self._scenario, self._scenario.window_length
+        recipes = tuple(
+            Recipe(recipe.name, _quoted(recipe.retrain_usd, window), scenario.training_windows)
+            for recipe in scenario.recipes
+        )
+        snapshot = self._model.begin(
+            window_start(window, length), _quoted(scenario.retrain_usd, window), recipes
         )
         quote = Quote(
             launcher="simulated",
-            expected=Cost(compute_usd=cost_usd),
-            worst_usd=cost_usd,
-            seconds=scenario.training_windows * scenario.window_length.total_seconds(),
+            expected=Cost(compute_usd=snapshot.retrain_usd),
+            worst_usd=snapshot.retrain_usd,
+            seconds=scenario.training_windows * length.total_seconds(),
             source="simulation",
             as_of=None,
         )
-        trained_at = window_start(versions[-1].trained_at, scenario.window_length)
+        trained_at = window_start(snapshot.newest.trained_at, length)
         return DecisionContext(snapshot=snapshot, state=self._state, quote=quote, trained_at=trained_at)
 
     def apply(self, window: int, advice: PolicyResult, decision: Decision) -> None:
         if advice.proposal is None:
             raise PolicyError(f"the policy failed in window {window}: {advice.error}")
-        self._state, self._to_score = advice.proposal.state, decision.score
-        if decision.serve is not None and self._scenario.can_switch:
-            self._serving = decision.serve
+        self._state = advice.proposal.state
+        self._model.score(decision.score)
+        self._model.serve(decision.serve)
         if decision.retrain:
-            self._costs[window] = self._scenario.price(window)
-            self._training = (window, decision.challenger)
-            self._finish_training(window)
-        if self._versions[self._serving].first_served is None:
-            self._versions[self._serving] = replace(self._versions[self._serving], first_served=window)
-        self._served.append(int(self._serving))
+            self._model.train(advice.proposal.recipe, challenger=decision.challenger)
+        self._model.end()
 
     def result(self) -> PolicyRun:
-        value, windows = self._scenario.loss_value, self._hindsight()
-        episodes = roi.episodes(self._versions.values(), windows, value)
-        retrain_usd = fsum(self._costs.values())
+        model, value, windows = self._model, self._scenario.loss_value, self._hindsight()
+        episodes = roi.episodes(model.versions.values(), windows, value)
+        retrain_usd = fsum(version.cost_usd or 0.0 for version in model.retrains)
+        scored = [[v.trained_at for v in model.scored.get(at, ())] for at in range(self._source.windows)]
         return PolicyRun(
-            retrains=list(self._costs),
-            served=self._served,
-            scored=self._scored,
+            retrains=[version.trained_at for version in model.retrains],
+            recipes=[version.recipe for version in model.retrains],
+            served=[int(name) for name in model.served],
+            scored=scored,
             loss_usd=value * fsum(window.loss for window in windows),
             retrain_usd=retrain_usd,
-            scoring_usd=(self._scenario.scoring_usd or 0.0) * sum(map(len, self._scored)),
+            scoring_usd=(self._scenario.scoring_usd or 0.0) * sum(map(len, scored)),
             episodes=episodes,
             mean_roi=roi.mean_roi(episodes),
             pooled_roi=roi.pooled_roi(episodes),
             baseline_roi=roi.baseline_roi(windows, "0", value, retrain_usd),
             net_usd=roi.net_usd(episodes),
-            versions=list(self._versions.values()),
+            versions=list(model.versions.values()),
             windows=windows,
         )
 
-    def _finish_training(self, window: int) -> None:
-        if self._training is not None and self._training[0] + self._scenario.training_windows <= window:
-            (trained_at, challenger), self._training = self._training, None
-            name = str(trained_at)
-            self._versions[name] = Version(
-                name, trained_at, None if challenger else window, self._costs[trained_at]
-            )
-            self._recent.append(name)
-            if not challenger:
-                self._serving = name
-
-    def _reveal(self, window: int) -> None:
-        if window < 0:
-            return
-        served, scenario = self._served[window], self._scenario
-        if scenario.scoring_usd is not None:
-            asked = {int(name) for name in self._to_score} - {served}
-            self._scored[window] = sorted(version for version in asked if version <= window)
-        known = self._window(window, self._scored[window])
-        self._known.append(replace(known, drift=scenario.drift(served, window)) if scenario.drift else known)
-        named, oldest = self._last_named | dict.fromkeys(known.losses, window), self._known[0].index
-        self._last_named = {name: last for name, last in named.items() if last >= oldest}
+    def _evidence(self, window: int, versions: Sequence[Version]) -> Window:
+        known, drift = self._window(window, versions), self._scenario.drift
+        return replace(known, drift=drift(versions[0].trained_at, window)) if drift else known
 
     def _hindsight(self) -> list[Window]:
-        starts = {version.first_served for version in self._versions.values()}
-        previous, windows = 0, []
-        for window in range(len(self._served)):
+        model = self._model
+        served = [model.versions[name] for name in model.served]
+        starts = {version.first_served for version in model.versions.values()}
+        previous, windows = served[0], []
+        for window, version in enumerate(served):
             if window and window in starts:
-                previous = self._served[window - 1]
-            windows.append(self._window(window, [0, previous, *self._scored[window]]))
+                previous = served[window - 1]
+            windows.append(
+                self._window(window, [version, served[0], previous, *model.scored.get(window, ())])
+            )
         return windows
 
-    def _window(self, window: int, others: list[int]) -> Window:
-        served, rows = self._served[window], self._source.rows(window)
-        losses = {str(version): self._source.loss(version, window) for version in (served, *others)}
-        return Window(window, str(served), losses, rows, rows)
+    def _window(self, window: int, versions: Sequence[Version]) -> Window:
+        """The first of `versions` served it."""
+        rows = self._source.rows(window)
+        losses = {v.name: self._sources[v.recipe].loss(v.trained_at, window) for v in versions}
+        return Window(window, versions[0].name, losses, rows, rows)
+
+
+def _quoted(price: RetrainPrice, window: int) -> float:
+    return price(window) if callable(price) else price
 
 
 def replay(
     source: LossSource,
     propose: Proposer,
     scenario: Scenario,
-    on_window: Callable[[int, bool], object] = lambda window, retrained: None,
+    on_window: Callable[[Version | None], object] = lambda ordered: None,
 ) -> PolicyRun:
-    """Version 0 exists, free, and serves window 0. Raises PolicyError if the policy fails."""
+    """Version 0 exists, free, and serves window 0. Raises PolicyError if the policy fails.
+
+    After each decision, `on_window` is given the version that it ordered, if any.
+    """
     model, unlimited = Replay(source, scenario), Funds()
     for window in range(1, source.windows):
         context = model.context(window)
         advice = consult(context, propose)
         decision = decide(context, advice, unlimited)
         model.apply(window, advice, decision)
-        on_window(window, decision.retrain)
+        on_window(model.retrains[-1] if decision.retrain else None)
     return model.result()

@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from roigate.domain.errors import InputError
-from roigate.simulation.data.trace import write_trace
 from roigate.simulation.learners.base import Floats
 from roigate.simulation.learners.linear import LinearLearner, apply
 from roigate.simulation.parallel import spread
@@ -88,23 +86,20 @@ class FittedVersions:
             self._losses[version] = losses
             on_version()
 
-    def save_trace(self, path: Path, on_version: Callable[[], object]) -> None:
+    def whole_trace(self, on_version: Callable[[], object]) -> Iterator[Floats]:
+        """Each version's losses, from its own window to the last."""
         if self.trainer.strategy.path_dependent:
             raise InputError(
                 f"--save-trace: under the {self.trainer.strategy.name} strategy a version depends on those "
                 "before it, so no one trace holds for all policies. Use summary-batch or nonincremental"
             )
         whole = [(version, self.windows - version) for version in range(self.windows)]
-
-        def by_version() -> Iterator[Floats]:
-            for version, losses in enumerate(self._spread(whole)):
-                # A trace grows as the square of its windows, so a long one is not kept.
-                if self.windows**2 <= 2 * MAX_CELLS:
-                    self._losses[version] = losses
-                on_version()
-                yield losses
-
-        write_trace(path, [self.rows(window) for window in range(self.windows)], by_version())
+        for version, losses in enumerate(self._spread(whole)):
+            # A trace grows as the square of its windows, so a long one is not kept.
+            if self.windows**2 <= 2 * MAX_CELLS:
+                self._losses[version] = losses
+            on_version()
+            yield losses
 
     def following(self, retrains: list[int]) -> "FittedVersions":
         return replace(self, lineage=retrains) if self.trainer.strategy.path_dependent else self
