@@ -160,3 +160,19 @@ def test_only_the_first_recipe_needs_a_version_0(with_recipes):
 )
 def test_bad_recipes(with_recipes, options, cells, message):
     assert message in with_recipes(f"--loss-value 2 --retrain-cost 5 {options}", cells, status=2).stderr
+
+
+def test_returns_count_retrains_that_never_served(simulate, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from roigate_policies import Policy, Proposal\n"
+        "class Mine(Policy):\n"
+        "    name = 'mine'\n"
+        "    def propose(self, snapshot, state):\n"
+        "        at = snapshot.window\n"
+        "        return Proposal(retrain=at in (1, 2, 5), reason='Trying.', challenger=at == 1)\n"
+    )
+    options = "--loss-value 2.5 --retrain-cost 8 --training-time 1 --policy ./mine.py --json"
+    (run,) = json.loads(simulate(options).stdout)["runs"]
+    # Version 1 waits for ever, and version 5 is still in training. Version 2 saves 4 in each of 3 windows.
+    assert (run["served"], run["retrain_usd"]) == ([0, 0, 0, 2, 2, 2], 24)
+    assert (run["pooled_roi"], run["net_usd"]) == (30 / 24, 30 - 24)

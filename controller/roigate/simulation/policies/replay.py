@@ -63,6 +63,7 @@ class PolicyRun:
     episodes: list[Episode]
     mean_roi: float | None
     pooled_roi: float | None
+    """This and `net_usd` count every retrain that was paid for, also those that never served."""
     baseline_roi: float | None
     net_usd: float | None
     versions: list[Version]
@@ -125,6 +126,7 @@ class Replay:
         model, value, windows = self._model, self._scenario.loss_value, self._hindsight()
         episodes = roi.episodes(model.versions.values(), windows, value)
         retrain_usd = fsum(version.cost_usd or 0.0 for version in model.retrains)
+        gain_usd = fsum(episode.gain_usd or 0.0 for episode in episodes)
         scored = [[v.trained_at for v in model.scored.get(at, ())] for at in range(self._source.windows)]
         return PolicyRun(
             retrains=[version.trained_at for version in model.retrains],
@@ -136,9 +138,9 @@ class Replay:
             scoring_usd=(self._scenario.scoring_usd or 0.0) * sum(map(len, scored)),
             episodes=episodes,
             mean_roi=roi.mean_roi(episodes),
-            pooled_roi=roi.pooled_roi(episodes),
+            pooled_roi=roi.roi(gain_usd, retrain_usd),
             baseline_roi=roi.baseline_roi(windows, "0", value, retrain_usd),
-            net_usd=roi.net_usd(episodes),
+            net_usd=gain_usd - retrain_usd if model.retrains else None,
             versions=list(model.versions.values()),
             windows=windows,
         )
