@@ -36,7 +36,7 @@ def test_check_restarts_the_process_to_find_memory_kept_in_a_global(roigate, tmp
     (tmp_path / "mine.py").write_text(source)
     done = roigate("policy", "check", "mine.py", status=1)
     assert "FAIL  state survives a restart" in done.stdout
-    assert "fails 1 of 10 checks" in done.stderr
+    assert "fails 1 of 11 checks" in done.stderr
 
 
 def test_check_refuses_a_missing_file(roigate):

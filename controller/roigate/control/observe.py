@@ -11,8 +11,8 @@ from roigate.domain.jobs import Job, Quote
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import ModelState, VersionEntry
 from roigate_policies import HISTORY_WINDOWS, Snapshot, Version, Window
+from roigate_policies.api import RECENT_VERSIONS
 
-RECENT_VERSIONS = 32
 RECENT_JOBS = 12
 REQUEST_LIFE = timedelta(days=1)
 """A request that the guards hold back for longer is dropped, rather than spent when nobody expects it."""
