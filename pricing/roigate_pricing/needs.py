@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from roigate_pricing.errors import NoPriceError
+from roigate_pricing.families import has_nvidia_gpu, is_unusual, needs_special_driver
 from roigate_pricing.prices import (
     NO_SPOT,
     ON_DEMAND,
@@ -17,13 +18,7 @@ from roigate_pricing.prices import (
     require_amounts,
 )
 
-# Cheap on paper and wrong for most training, so used only when named.
-_ONLY_WHEN_NAMED = re.compile(
-    r"t\d"  # burstable: throttled, or billed extra
-    r"|[cmr][1-4]\.|a1\.|c[cr][12]|[di]2\.|g[23]s?\.|p[23]"  # too old for current images and drivers
-    r"|inf|trn|dl\d|f\d|vt\d|g4ad|gr?6f"  # accelerators that are not a whole NVIDIA GPU
-    r"|mac|hpc|.*\.metal"  # dedicated hosts, restricted access, slow boots
-)
+_STARTS_LIKE_A_GPU_TYPE = re.compile(r"(\[\w*)?[gp]")
 _UNKNOWN = Hardware(None, None)
 
 
@@ -33,23 +28,31 @@ class Needs:
     vcpus: float = 0
     gpus: int = 0
     gpu_memory_gib: float = 0
+    """Of one GPU, as cards are sold: 48 fits the L40S."""
     architecture: str | None = None
     """x86_64 or arm64. None means x86_64, or that of the types named."""
     instance_types: tuple[str, ...] = ()
     """Names or patterns such as `g5.*`. Empty allows every ordinary type."""
     zones: tuple[str, ...] = ()
     markets: tuple[Market, ...] = (SPOT, ON_DEMAND)
+    special_drivers: bool = True
+    """False leaves out types whose accelerator NVIDIA's open-source driver cannot run, even if named."""
 
     def __post_init__(self) -> None:
         require_amounts(
             memory_gib=self.memory_gib, vcpus=self.vcpus, gpus=self.gpus, gpu_memory_gib=self.gpu_memory_gib
         )
 
+    @property
+    def allows_gpus(self) -> bool:
+        """Whether a type with a GPU may be chosen."""
+        named = any(map(_STARTS_LIKE_A_GPU_TYPE.match, self.instance_types))
+        return bool(self.gpus or self.gpu_memory_gib or named)
+
     def met_by(self, name: str, hardware: Hardware) -> bool:
-        if self.instance_types:
-            if not any(fnmatchcase(name, pattern) for pattern in self.instance_types):
-                return False
-        elif _ONLY_WHEN_NAMED.match(name) or (hardware.gpus and not self.gpus):
+        if not any(self._admits(pattern, name, hardware) for pattern in self.instance_types or "*"):
+            return False
+        if not self.special_drivers and needs_special_driver(name):
             return False
         # The user vouches for a type named in full, so what the price list does not know is let pass.
         vouched = name in self.instance_types
@@ -62,9 +65,20 @@ class Needs:
                 (self.memory_gib, hardware.memory_gib),
                 (self.vcpus, hardware.vcpus),
                 (self.gpus, hardware.gpus),
-                (self.gpu_memory_gib, hardware.gpu_memory_gib),
+                (self.gpu_memory_gib, hardware.marketed_gpu_memory_gb),
             )
         )
+
+    def _admits(self, pattern: str, name: str, hardware: Hardware) -> bool:
+        """A wildcard stands for ordinary types. Any other kind must be spelt out, as in `t3.*`."""
+        if not fnmatchcase(name, pattern) or (".metal" in name and "metal" not in pattern):
+            return False
+        if is_unusual(name):
+            return is_unusual(pattern)
+        if hardware.gpus or has_nvidia_gpu(name):
+            asked = self.gpus or self.gpu_memory_gib or _STARTS_LIKE_A_GPU_TYPE.match(pattern)
+            return bool(asked or name == pattern)
+        return True
 
     def __str__(self) -> str:
         sizes = {
@@ -89,6 +103,13 @@ def fitting_pools(prices: PriceList, needs: Needs) -> dict[Pool, float]:
     pools = dict(_fitting(prices, needs))
     if pools:
         return pools
+    if not needs.special_drivers and (
+        pool := next(_fitting(prices, replace(needs, special_drivers=True)), None)
+    ):
+        raise NoPriceError(
+            f"the default image has no driver for the accelerator of {pool[0].instance_type}: "
+            "set ami to an image that has one, or use a type such as g4dn, g5 or g6"
+        )
     for name in needs.instance_types:
         if not set(name) & set("*?["):
             prices.usd_per_hour(Pool(name, None, ON_DEMAND))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from difflib import get_close_matches
-from math import isfinite
+from math import isclose, isfinite
 from typing import Literal, NamedTuple
 
 from roigate_pricing.errors import BadPricesError, NoPriceError
@@ -32,7 +32,16 @@ class Hardware:
     architecture: str | None = None
     gpus: int | None = None
     gpu_memory_gib: float | None = None
-    """Of one GPU."""
+    """Of one GPU, as AWS reports it."""
+
+    @property
+    def marketed_gpu_memory_gb(self) -> float | None:
+        """Some cards are sold in decimal gigabytes: the "48 GB" L40S reports 44.7 GiB."""
+        gib = self.gpu_memory_gib
+        if gib is None or gib == round(gib):
+            return gib
+        gb = gib * 2**30 / 1e9
+        return round(gb) if isclose(gb, round(gb), rel_tol=0.002) else gib
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -246,3 +246,61 @@ def test_the_quote_allows_for_spot_being_refused():
     assert easy.expected_usd == approx(0.4 * (4 + 5 / 60), rel=0.05)
     assert 0.8 * 1.006 * 4 < scarce.expected_usd <= 1.006 * (4 + 5 / 60) + 1e-9
     assert place(LIST, G5, work, now=NOW).expected_usd == approx(1.006 * (4 + 5 / 60))
+
+
+CARDS = {
+    "g4ad.xlarge": (0.379, 8_192),
+    "g4dn.xlarge": (0.526, 16_384),
+    "g3s.xlarge": (0.45, 8_192),
+    "g6f.xlarge": (0.237, 2_861),
+    "g6.xlarge": (0.805, 22_888),
+    "g6e.xlarge": (1.861, 45_776),
+    "p3.2xlarge": (3.06, 16_384),
+    "p4d.24xlarge": (32.77, 40_960),
+    "p4de.24xlarge": (40.97, 81_920),
+}
+PLAIN = {"m1.xlarge": 0.01, "t3.xlarge": 0.166, "m5.metal": 0.02, "m5.xlarge": 0.9}
+MIXED = replace(
+    LIST,
+    on_demand={name: usd for name, (usd, _) in CARDS.items()} | PLAIN,
+    hardware={name: Hardware(4, 16, "x86_64", 1, mib / 1024) for name, (_, mib) in CARDS.items()}
+    | dict.fromkeys(PLAIN, Hardware(4, 16, "x86_64", 0)),
+)
+
+
+def chosen(**needs):
+    return place(MIXED, Needs(**needs), WORK, now=NOW).options[0].pool.instance_type
+
+
+@pytest.mark.parametrize(
+    ("gb", "family"), [(16, "g4dn"), (17, "g6"), (24, "g6"), (25, "g6e"), (48, "g6e"), (49, "p4de")]
+)
+def test_gpu_memory_is_asked_for_as_cards_are_sold(gb, family):
+    assert chosen(gpus=1, gpu_memory_gib=gb).split(".")[0] == family
+    assert chosen(gpu_memory_gib=gb).split(".")[0] == family
+
+
+@pytest.mark.parametrize(
+    ("pattern", "gpus", "name"),
+    [
+        ("g*", 1, "g4dn.xlarge"),
+        ("g4*", 0, "g4dn.xlarge"),
+        ("g6*", 1, "g6.xlarge"),
+        ("p*", 1, "p4d.24xlarge"),
+        ("*.xlarge", 1, "g4dn.xlarge"),
+        ("*.xlarge", 0, "m5.xlarge"),
+        ("m*", 0, "m5.xlarge"),
+        ("m5.*", 0, "m5.xlarge"),
+        ("t3*", 0, "t3.xlarge"),
+        ("g4ad.*", 1, "g4ad.xlarge"),
+        ("m5.metal", 0, "m5.metal"),
+    ],
+)
+def test_a_wildcard_stands_for_ordinary_types_only(pattern, gpus, name):
+    assert chosen(instance_types=(pattern,), gpus=gpus) == name
+
+
+def test_a_type_that_needs_a_special_driver_is_left_out_where_there_is_none():
+    assert chosen(instance_types=("g4ad.xlarge", "g6.xlarge"), special_drivers=False) == "g6.xlarge"
+    with pytest.raises(NoPriceError, match=r"no driver for the accelerator of p3\.2xlarge: set ami"):
+        chosen(instance_types=("p3.*",), special_drivers=False)
