@@ -1,12 +1,15 @@
 import csv
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 from roigate.domain.errors import InputError
+from roigate.domain.jobs import Cost
 from roigate.domain.settings.file_format import FileFormat
 from roigate.operations.audit import audit_fleet
 from roigate.operations.import_bills import import_bills, imported_bills
@@ -26,6 +29,7 @@ def row(usd, resource="", tags=None, day=2, month=3, **more):
         "ChargePeriodStart": f"2026-{month:02}-{day:02}T00:00:00Z",
         "ChargePeriodEnd": f"2026-{month:02}-{day + 1:02}T00:00:00Z",
         "ChargeCategory": "Usage",
+        "ChargeDescription": "",
         "CommitmentDiscountId": "",
         "ResourceId": resource,
         "Tags": json.dumps(tags) if tags else "",
@@ -158,3 +162,60 @@ def test_the_command_prints_estimated_beside_billed(site, roigate):
     printed = roigate("reconcile", "focus.csv").stdout
     assert "1 job(s) estimated at $3.00 were billed $4.50" in printed
     assert "i-lost" in printed
+
+
+def ended_as(site, cost, **changes):
+    with site.app.ledger.write() as tx:
+        tx.jobs.update(replace(site.job, outcome=replace(site.job.outcome, cost=cost, **changes)))
+        tx.versions.set("demand", site.job.version, cost_usd=cost.total_usd)
+
+
+@pytest.mark.parametrize(
+    ("rows", "total_usd", "unbilled_usd"),
+    [
+        ([], 11.75, 9.25),
+        ([row(9, "arn:aws:ec2:us-east-1:012345678901:natgateway/nat-0c3")], 11.75, 9.25),
+        ([row(0.25, "arn:aws:ec2:us-east-1:012345678901:network-interface/eni-0d4")], 11.75, 9),
+        ([row(4, "i-0a1", ChargeDescription="$0.09 per GB - data transfer out")], 11.75, 5.25),
+        ([row(14, "i-0a1", ChargeDescription="$0.09 per GB - data transfer out")], 16.5, 0),
+    ],
+)
+def test_a_bill_replaces_only_the_parts_that_it_can_cover(site, rows, total_usd, unbilled_usd):
+    ended_as(site, Cost(compute_usd=3, network_usd=9), address_usd=0.25, resources=("i-0a1", "eni-0d4"))
+    assert load(site, [row(2.5, "i-0a1"), *rows, *OTHERS]).unbilled_usd == unbilled_usd
+    assert site.status().month_usd == site.status().versions[-1].cost_usd == total_usd
+    site.tick(3 * DAY)
+    assert site.jobs()[-1].quote.usd == pytest.approx(4 * (total_usd - 9) / 3 + 10)
+
+
+def test_an_address_alone_does_not_replace_the_machine(site):
+    assert not load(site, [row(0.01, "eni-7", {"roigate:job": site.job.id}), *OTHERS]).jobs[0].applied
+
+
+@pytest.mark.parametrize(("compute_usd", "extra_usd", "total_usd"), [(3, 10, 17), (0, 10, 10), (0, 5, 7)])
+def test_a_pipeline_is_matched_by_its_steps_jobs(site, compute_usd, extra_usd, total_usd):
+    arn = "arn:aws:sagemaker:us-east-1:012345678901:"
+    execution = f"{arn}pipeline/demand/execution/8pk6dxn4cfvl"
+    ended_as(site, Cost(compute_usd=compute_usd, extra_usd=extra_usd), resources=(execution,))
+    rows = [
+        row(4.5, f"{arn}training-job/pipelines-8pk6dxn4cfvl-Train-bPVYsMzUlc"),
+        row(2.5, f"{arn}processing-job/own-prefix-8PK6DXN4CFVL-cIpzShs3Qp"),
+        row(40, f"{arn}training-job/pipelines-kytlemm1lvpq-Train-XEdt5h2gQC"),
+    ]
+    assert load(site, rows + OTHERS).billed_usd == 7
+    assert site.status().month_usd == total_usd
+
+
+def test_an_upgrade_gives_back_the_traffic_that_a_bill_took_off(tmp_path_factory):
+    from tests.ledger.release_ledger import CONFIG, END, RELEASED
+
+    stored = tmp_path_factory.mktemp("released") / "roigate.db"
+    stored.write_bytes(gzip.decompress((RELEASED / "0007.sqlite.gz").read_bytes()))
+    with closing(sqlite3.connect(stored)) as database, database:
+        database.execute(
+            "UPDATE jobs SET body = json_set(body, '$.outcome.cost.network_usd', 9.0) WHERE cost_usd = 15.5"
+        )
+    with closing(Site(stored.parent, CONFIG, now=END)) as upgraded:
+        status = upgraded.status()
+        assert [version.cost_usd for version in status.versions] == [None, 24.5, 13]
+        assert status.month_usd == sum(job.cost_usd for job in status.jobs) == 24.5 + 13 + 17

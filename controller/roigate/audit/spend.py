@@ -167,15 +167,11 @@ def _known_prices(history: History) -> dict[str, RetrainPrice]:
 
 
 def _components(job: Job) -> dict[str, float]:
-    """A bill is split between compute and network as the estimate was."""
-    assert job.outcome is not None
-    cost, estimated_usd = job.outcome.cost, job.estimated_usd
-    machine_usd = estimated_usd if job.billed_usd is None else job.billed_usd
-    network_usd = machine_usd * cost.network_usd / estimated_usd if estimated_usd else 0.0
+    cost = job.cost
     return {
-        "compute": machine_usd - network_usd,
+        "compute": cost.compute_usd,
         "opportunity": cost.opportunity_usd,
-        "network": network_usd,
+        "network": cost.network_usd,
         "labels": cost.labels_usd,
         "extra": cost.extra_usd,
     }

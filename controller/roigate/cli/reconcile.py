@@ -88,13 +88,18 @@ def _print(found: "Reconciliation") -> None:
         say(
             f"\n{applied} job(s) estimated at {usd(found.estimated_usd)} were billed {usd(found.billed_usd)}."
         )
-    strays = sorted(
+        if found.unbilled_usd >= 0.005:
+            say(
+                f"Another {usd(found.unbilled_usd)} of their traffic and addresses stays as estimated: "
+                "AWS bills those to a NAT gateway or a network interface, not to the job."
+            )
+    unattributed = sorted(
         (each for period in found.periods for each in period.unattributed), key=lambda each: -each.usd
     )
-    if strays:
+    if unattributed:
         say(f"\n{usd(found.unattributed_usd)} carries roigate's tags and belongs to no job in the ledger:")
         rows = (
             (each.resource or "-", each.model or "-", each.job or "-", usd(each.usd))
-            for each in strays[:LISTED]
+            for each in unattributed[:LISTED]
         )
         print_table(("resource", "model tag", "job tag", "billed"), rows, text_columns=3)

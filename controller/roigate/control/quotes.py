@@ -33,14 +33,9 @@ def quote_job(
     staleness_usd_per_hour: float = 0.0,
 ) -> Quote:
     machine = launcher.quote(settings, past, staleness_usd_per_hour, now)
-    factor = _billed_over_estimated([job for job in past if job.quote.launcher == settings.launcher])
-    expected = replace(
-        machine.expected,
-        compute_usd=machine.expected.compute_usd * factor,
-        network_usd=machine.expected.network_usd * factor,
-    )
-    # A low bill makes the estimate smaller, but never the reservation.
-    worst_usd = machine.worst_usd * max(factor, 1.0) + with_fixed(Cost(), settings).total_usd
+    billed = [job for job in past if job.quote.launcher == settings.launcher and job.billed_usd]
+    machine = _corrected(machine, billed)
+    expected, worst_usd = machine.expected, machine.worst_usd + with_fixed(Cost(), settings).total_usd
     return replace(machine, expected=with_fixed(expected, settings), worst_usd=worst_usd)
 
 
@@ -92,7 +87,21 @@ def with_fixed(machine: Cost, settings: JobSettings) -> Cost:
     )
 
 
-def _billed_over_estimated(past: Sequence[Job]) -> float:
-    billed = [(job.billed_usd, job.estimated_usd) for job in past if job.billed_usd and job.outcome]
-    estimated_usd = fsum(estimate for _, estimate in billed)
-    return fsum(bill for bill, _ in billed) / estimated_usd if estimated_usd else 1.0
+def _corrected(quote: Quote, billed: Sequence[Job]) -> Quote:
+    """What bills added to past estimates, or took off, goes to compute: stated traffic stays as stated."""
+    estimates = [job.outcome.cost for job in billed if job.outcome]
+    if not estimates:
+        return quote
+    excess_usd = fsum(job.cost_usd for job in billed) - fsum(cost.total_usd for cost in estimates)
+    compute_usd = quote.expected.compute_usd
+    if estimated_usd := fsum(cost.compute_usd for cost in estimates):
+        share = excess_usd / estimated_usd
+        more_usd, worst_more_usd = share * compute_usd, share * (quote.worst_usd - quote.expected.network_usd)
+    else:
+        more_usd = worst_more_usd = 0.0 if compute_usd else excess_usd / len(estimates)
+    # A low bill makes the estimate smaller, but never the reservation.
+    return replace(
+        quote,
+        expected=replace(quote.expected, compute_usd=max(compute_usd + more_usd, 0.0)),
+        worst_usd=quote.worst_usd + max(worst_more_usd, 0.0),
+    )

@@ -1,7 +1,7 @@
 """Jobs, and what they are expected to cost and did cost."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import fsum
 from typing import Any, Literal
@@ -92,6 +92,8 @@ class Outcome:
     """`local`, `spot`, `on-demand`, `sagemaker` or `external`."""
     resources: tuple[str, ...] = ()
     """The ids under which it appears on a bill."""
+    address_usd: float = 0.0
+    """The part of `cost.compute_usd` that is a public address, which a bill may not tie to the job."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -124,7 +126,9 @@ class Job:
     outcome: Outcome | None = None
     ended_at: datetime | None = None
     billed_usd: float | None = None
-    """What the cloud's bill says that its compute and network cost."""
+    """All that the cloud's bill charges for it."""
+    billed_network_usd: float = 0.0
+    """The part of that which is traffic or a public address."""
 
     @property
     def status(self) -> JobStatus:
@@ -142,9 +146,21 @@ class Job:
     @property
     def cost_usd(self) -> float:
         """What it counts for in a budget: its reservation while it runs, then its cost, then its bill."""
+        return self.cost.total_usd if self.outcome else self.quote.worst_usd
+
+    @property
+    def cost(self) -> Cost:
+        """What it cost once it ended. A bill replaces only the parts that it can cover."""
         if self.outcome is None:
-            return self.quote.worst_usd
-        cost = self.outcome.cost
+            return Cost()
+        cost, address_usd = self.outcome.cost, self.outcome.address_usd
         if self.billed_usd is None:
-            return cost.total_usd
-        return self.billed_usd + cost.opportunity_usd + cost.labels_usd + cost.extra_usd
+            return cost
+        return replace(
+            cost,
+            compute_usd=self.billed_usd - self.billed_network_usd + address_usd,
+            # Traffic through a NAT gateway is billed to the gateway, so a bill can only raise this part.
+            network_usd=max(cost.network_usd, self.billed_network_usd - address_usd),
+            # Where the machines had no estimate, `extra_usd` stood for them.
+            extra_usd=cost.extra_usd if cost.compute_usd else max(cost.extra_usd - self.billed_usd, 0.0),
+        )

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from math import fsum
 from pathlib import Path
 
 from roigate.domain import bills
-from roigate.domain.bills import BillingPeriod, Statement
+from roigate.domain.bills import BillingPeriod, JobCharges, Statement
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job
 from roigate.domain.settings.file_format import FileFormat
@@ -29,6 +29,8 @@ class JobBill:
     estimated_usd: float
     billed_usd: float | None
     """None where the bill has no charge for it."""
+    unbilled_usd: float
+    """The part of the estimate that stands beside the bill: traffic and an address that it does not show."""
     applied: bool
     """Whether the bill has replaced the estimate. It has not while charges may be missing."""
 
@@ -40,6 +42,7 @@ class Reconciliation:
     estimated_usd: float
     billed_usd: float
     """With `estimated_usd`, over the jobs whose bill has been applied."""
+    unbilled_usd: float
     unattributed_usd: float
 
 
@@ -59,24 +62,24 @@ def import_bills(app: App, paths: Sequence[Path], format: FileFormat, now: datet
     with app.ledger.write() as tx:
         stored, jobs, periods = Bills(tx.connection), tx.jobs.all(), []
         for key in sorted(parts):
-            period, by_job_usd = bills.match(parts[key], jobs, tx.metadata.get("controller_id"))
-            stored.replace(period, by_job_usd)
+            period, by_job = bills.match(parts[key], jobs, tx.metadata.get("controller_id"))
+            stored.replace(period, by_job)
             periods.append(period)
-        by_job_usd, known = stored.by_job_usd(), stored.periods()
-        jobs = [_correct(tx, job, bills.billed_usd(job, by_job_usd, known, now)) for job in jobs]
-    return _compare(periods, jobs, by_job_usd)
+        by_job, known = stored.by_job(), stored.periods()
+        jobs = [_correct(tx, job, bills.with_bill(job, by_job.get(job.id), known, now)) for job in jobs]
+    return _compare(periods, jobs, by_job)
 
 
 def imported_bills(app: App) -> Reconciliation:
     with app.ledger.read() as tx:
         stored = Bills(tx.connection)
-        return _compare(stored.periods(), tx.jobs.all(), stored.by_job_usd())
+        return _compare(stored.periods(), tx.jobs.all(), stored.by_job())
 
 
-def _correct(tx: SqlTransaction, job: Job, billed_usd: float | None) -> Job:
-    if billed_usd == job.billed_usd:
+def _correct(tx: SqlTransaction, job: Job, billed: Job) -> Job:
+    if billed == job:
         return job
-    corrected = tx.jobs.update(replace(job, billed_usd=billed_usd))
+    corrected = tx.jobs.update(billed)
     version = tx.versions.get(job.model, _version_paid_for(tx, job)) if job.kind == "train" else None
     if version and version.cost_usd is not None:
         cost_usd = max(version.cost_usd + corrected.cost_usd - job.cost_usd, 0.0)
@@ -92,7 +95,7 @@ def _version_paid_for(tx: SqlTransaction, job: Job) -> str:
 
 
 def _compare(
-    periods: Sequence[BillingPeriod], jobs: Iterable[Job], by_job_usd: dict[str, float]
+    periods: Sequence[BillingPeriod], jobs: Iterable[Job], by_job: dict[str, JobCharges]
 ) -> Reconciliation:
     listed = [
         JobBill(
@@ -101,11 +104,12 @@ def _compare(
             kind=job.kind,
             created_at=job.created_at,
             estimated_usd=job.estimated_usd,
-            billed_usd=by_job_usd.get(job.id),
+            billed_usd=by_job[job.id].usd if job.id in by_job else None,
+            unbilled_usd=_unbilled_usd(job),
             applied=job.billed_usd is not None,
         )
         for job in jobs
-        if job.id in by_job_usd or (job.quote.launcher in CLOUD_LAUNCHERS and job.estimated_usd)
+        if job.id in by_job or (job.quote.launcher in CLOUD_LAUNCHERS and job.outcome and job.cost_usd)
         if any(job.created_at < each.end and each.start <= (job.ended_at or each.start) for each in periods)
     ]
     return Reconciliation(
@@ -113,5 +117,12 @@ def _compare(
         jobs=listed,
         estimated_usd=fsum(each.estimated_usd for each in listed if each.applied),
         billed_usd=fsum(each.billed_usd or 0.0 for each in listed if each.applied),
+        unbilled_usd=fsum(each.unbilled_usd for each in listed),
         unattributed_usd=fsum(period.unattributed_usd for period in periods),
     )
+
+
+def _unbilled_usd(job: Job) -> float:
+    if job.billed_usd is None:
+        return 0.0
+    return round(job.cost.compute_usd + job.cost.network_usd - job.billed_usd, 9) + 0.0

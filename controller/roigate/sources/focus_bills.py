@@ -20,6 +20,9 @@ from roigate.tables.table import Columns
 _TIMES = ("BillingPeriodStart", "BillingPeriodEnd", "ChargePeriodStart", "ChargePeriodEnd")
 # Providers put a prefix before users' keys, and some write the colon as an underscore.
 _OUR_TAG = re.compile(r"(?:^|[:/_])roigate[:_](job|controller|model)$", re.IGNORECASE)
+_NETWORK_RESOURCE = re.compile(r"(?:^|/)(eni|nat|eipalloc)-")
+_DESCRIPTIONS = ("ChargeDescription", "x_UsageType", "ServiceCategory")
+_NETWORK_USAGE = re.compile(r"data ?transfer|-bytes$|public ?ipv4|^networking$", re.IGNORECASE)
 _MAX_USD = 1e15
 
 
@@ -32,6 +35,7 @@ def read_focus(path: Path, format: FileFormat) -> list[Statement]:
         "CommitmentDiscountId",
         "ResourceId",
         "Tags",
+        *_DESCRIPTIONS,
     )
     table = read_rows(path, format, numbers=("BilledCost", "EffectiveCost"), times=_TIMES, texts=texts)
     billed = _required(table, "BilledCost")
@@ -53,6 +57,9 @@ def read_focus(path: Path, format: FileFormat) -> list[Statement]:
     covered = used & (_text(table, "CommitmentDiscountId") != "")
     costs = np.where(covered, _required(table, "EffectiveCost", covered), billed) if covered.any() else billed
     accounts, resources, tags = (_text(table, name) for name in ("BillingAccountId", "ResourceId", "Tags"))
+    network = _matches(_NETWORK_RESOURCE, resources)
+    for name in _DESCRIPTIONS:
+        network |= _matches(_NETWORK_USAGE, _text(table, name))
     statements = []
     for account in sorted(set(accounts.tolist())):
         for start in np.unique(starts[own := accounts == account]):
@@ -68,26 +75,35 @@ def read_focus(path: Path, format: FileFormat) -> list[Statement]:
                     charged_from=_time(charged_from[timely].min() if len(timely) else ends[rows].max()),
                     charged_until=_time(charged_until[timely].max() if len(timely) else start),
                     total_usd=fsum(billed[rows].tolist()),
-                    charges=_charges(table, usage, resources, tags, costs),
+                    charges=_charges(table, usage, resources, tags, network, costs),
                 )
             )
     return statements
 
 
-def _charges(
-    table: Columns, rows: NDArray[np.intp], resources: NDArray[Any], tags: NDArray[Any], costs: NDArray[Any]
-) -> list[Charge]:
-    sums: dict[tuple[str, str], float] = defaultdict(float)
+def _matches(pattern: re.Pattern[str], texts: NDArray[Any]) -> NDArray[np.bool_]:
+    found = {text: bool(pattern.search(text)) for text in set(texts.tolist())}
+    return np.array([found[text] for text in texts.tolist()])
+
+
+def _charges(table: Columns, rows: NDArray[np.intp], *columns: NDArray[Any]) -> list[Charge]:
+    """`columns` are the resource, the tags, whether it is for the network, and the cost."""
+    sums: dict[tuple[str, str, bool], float] = defaultdict(float)
     ours: dict[str, dict[str, str]] = {}
-    for row, resource, text, usd in zip(
-        rows.tolist(), resources[rows], tags[rows], costs[rows].tolist(), strict=True
+    for row, resource, text, network, usd in zip(
+        rows.tolist(), *(column[rows].tolist() for column in columns), strict=True
     ):
-        sums[resource, text] += usd
+        sums[resource, text, network] += usd
         if text not in ours:
             ours[text] = _our_tags(table, row, text)
     return [
-        Charge(resource=resource, usd=usd, **({"job": "", "controller": "", "model": ""} | ours[text]))
-        for (resource, text), usd in sums.items()
+        Charge(
+            resource=resource,
+            usd=usd,
+            network=network,
+            **({"job": "", "controller": "", "model": ""} | ours[text]),
+        )
+        for (resource, text, network), usd in sums.items()
     ]
 
 

@@ -28,5 +28,6 @@ job_charges = Table(
     Column("start", Time, primary_key=True),
     Column("job_id", Text, primary_key=True),
     Column("usd", Double, nullable=False),
+    Column("network_usd", Double, nullable=False, server_default="0"),
     Index("charges_by_job", "job_id"),
 )

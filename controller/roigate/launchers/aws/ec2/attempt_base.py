@@ -34,5 +34,6 @@ class AttemptBase:
             instance_id=instance.id,
             launched_at=min(max(instance.launched_at, attempt.first_sent_at), attempt.last_sent_at + SETTLE),
             volume_ids=instance.volume_ids or attempt.volume_ids,
+            interface_ids=instance.interface_ids or attempt.interface_ids,
             missing_since=None,
         )

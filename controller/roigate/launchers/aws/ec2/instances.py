@@ -26,6 +26,7 @@ class Instance:
     """When it left the running state, where AWS says."""
     reason: str
     volume_ids: tuple[str, ...]
+    interface_ids: tuple[str, ...]
 
     @staticmethod
     def of(described: Mapping[str, Any]) -> "Instance":
@@ -40,6 +41,9 @@ class Instance:
             changed_at=datetime.fromisoformat(changed[0]).replace(tzinfo=UTC) if changed else None,
             reason=described.get("StateReason", {}).get("Code") or "",
             volume_ids=tuple(m["Ebs"]["VolumeId"] for m in described.get("BlockDeviceMappings", ())),
+            interface_ids=tuple(
+                each["NetworkInterfaceId"] for each in described.get("NetworkInterfaces", ())
+            ),
         )
 
     @property

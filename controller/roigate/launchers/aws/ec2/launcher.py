@@ -147,8 +147,12 @@ class Ec2Launcher(BaseLauncher):
             log=log.content.decode(errors="replace") if log else "",
             market=last.pool.market,
             resources=tuple(
-                name for each in progress.ended for name in (each.instance_id, *each.volume_ids) if name
+                name
+                for each in progress.ended
+                for name in (each.instance_id, *each.volume_ids, *each.interface_ids)
+                if name
             ),
+            address_usd=billed.ipv4_usd,
         )
 
 

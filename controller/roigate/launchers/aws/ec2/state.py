@@ -60,6 +60,8 @@ class LaunchAttempt:
     """The answer to a repeat. It says nothing of the earlier sends, so the instance is still looked for."""
     instance_id: str | None = None
     volume_ids: tuple[str, ...] = ()
+    interface_ids: tuple[str, ...] = ()
+    """A public address is billed to these."""
     launched_at: datetime | None = None
     missing_since: datetime | None = None
     ended_at: datetime | None = None
