@@ -1,0 +1,33 @@
+"""The windows that can be judged now, and what became of the others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from roigate_policies import Window
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LateLabels:
+    """What is being done about windows that are due and still lack labels."""
+
+    corrected: int = 0
+    """The newest windows in use, whose loss is an estimate that allows for the labels still to come."""
+    waiting: int = 0
+    """Newer windows that have labels, and are not in use yet."""
+    delay: int = 0
+    """The windows that this wait adds to `label_delay`. A wait that the labels' times do not explain adds none."""
+    unfair: int = 0
+    """Older windows that are left out, since their labels are no fair sample of their rows."""
+    note: str = ""
+    """All this in words. Empty where every window is used as it is."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrustedWindows:
+    windows: Sequence[Window] = ()
+    """Oldest first."""
+    labels: LateLabels = LateLabels()  # noqa: RUF009
+    newest: Window | None = None
+    """The newest due window with real traffic, trusted or not. It tells what serves."""
+    strays: frozenset[str] = frozenset()
+    """Version names that only a few stray rows carry."""

@@ -1,0 +1,171 @@
+"""Which of a model's due windows are used as they are, which are corrected, and which wait."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from statistics import fmean
+
+from roigate.domain.labels import LateLabels
+from roigate.evidence.late_labels.correction import MIN_COMPLETE, Corrector, served_cells
+from roigate.evidence.late_labels.coverage import COMPLETE, NEARLY, Plateau, is_smaller_sample
+from roigate.evidence.late_labels.matrix import (
+    WindowMatrices,
+    class_gap,
+    least_class_ratio,
+    only_events,
+    with_label,
+)
+from roigate_policies import HISTORY_WINDOWS, Window
+
+MAX_WAIT = timedelta(days=90)
+"""Beyond `label_delay`. The labels that a window still lacks by then are taken not to come."""
+MAX_WAIT_WINDOWS = 2_200
+LEARNT_FROM = 32
+"""The newest complete windows."""
+_OTHER_MIX = 0.25
+_STEADY_FOR = timedelta(days=7)
+
+ReadMatrices = Callable[[Sequence[Window]], Mapping[int, WindowMatrices]]
+"""By index, leaving out the windows that have none."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LabelRules:
+    length: timedelta
+    now: int
+    """The index of the current window."""
+    defaulted: bool = False
+    """Rows with no label get `default_label`, so coverage tells nothing."""
+    additive: bool = True
+    """False for a metric that is no sum over rows, whose windows can only wait."""
+    correct: bool = True
+    """False to get complete windows only."""
+
+    @property
+    def max_wait(self) -> int:
+        return min(max(MAX_WAIT // self.length, 8), MAX_WAIT_WINDOWS)
+
+
+def may_be_filling(newest: Sequence[Window], rules: LabelRules) -> bool:
+    """False where the newest few windows show that there is no need to look further back."""
+    return rules.defaulted or any(window.coverage < COMPLETE for window in newest[-MIN_COMPLETE:])
+
+
+def assess(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules) -> tuple[list[Window], LateLabels]:
+    """`windows` are the due ones that have labels, oldest first, with each loss scaled to all rows."""
+    if not windows or (not rules.defaulted and all(window.coverage >= COMPLETE for window in windows)):
+        return list(windows), LateLabels()
+    since = windows[-1].index - rules.max_wait
+    plateau = Plateau.of(windows, since)
+    count = (_settled_by_lags if rules.defaulted else _settled)(windows, read, rules, plateau)
+    complete, young = windows[:count], windows[count:]
+    if plateau.sampled and only_events(served_cells(complete[-8:], read(complete[-8:]))):
+        note = (
+            "Only one class has labels, so no loss can be measured yet. If the other class is never "
+            "labelled, set records.default_label and label_delay."
+        )
+        return [], LateLabels(waiting=len(windows), note=note)
+    if plateau.sampled and len(young) > 1 and count < max(MIN_COMPLETE, len(young) / 3):
+        note = "Even the oldest windows are still getting labels, so none is used until they level off."
+        return [], LateLabels(waiting=len(windows), note=note)
+
+    complete, unfair = _without_unfair(complete, read, plateau)
+    if not young:
+        return complete, LateLabels(unfair=unfair, note=_left_out(unfair).strip())
+    reference = [window for window in complete if plateau.reached(window, NEARLY)][-LEARNT_FROM:]
+    matrices = read([*reference, *young[:HISTORY_WINDOWS]])
+    corrector = Corrector(reference, matrices, defaulted=rules.defaulted)
+    # Their labels' times explain the wait for windows younger than this.
+    explained = rules.now - corrector.usual_lag(COMPLETE) - 3 if corrector.timed else since
+    if (not corrector.timed or young[0].index < explained) and not rules.defaulted:
+        gap = class_gap(with_label(served_cells(young, matrices)), with_label(corrector.served), "label")
+        if gap < _OTHER_MIX and is_smaller_sample(young, complete, _STEADY_FOR // rules.length):
+            return [*complete, *young], LateLabels(unfair=unfair, note=_left_out(unfair).strip())
+
+    estimated: list[Window] = []
+    if rules.correct and rules.additive:
+        estimated = _estimates(corrector, young, reference, read, rules)
+    used = [*complete, *estimated]
+    waiting = young[len(estimated) :]
+    delay = windows[-1].index - used[-1].index if used else 0
+    if used and used[-1].index < explained - 1:
+        delay = 0
+    note = _describe(young, len(estimated), plateau, rules, timed=corrector.timed) + _left_out(unfair)
+    return used, LateLabels(corrected=len(estimated), waiting=len(waiting), delay=delay, unfair=unfair, note=note)
+
+
+def _settled(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules, plateau: Plateau) -> int:
+    """The last few labels matter only if they are most of a class, as when rare positives come last."""
+    since = windows[-1].index - rules.max_wait
+    nearly, wholly = (plateau.settled(windows, share, since) for share in (NEARLY, COMPLETE))
+    if wholly >= nearly or not wholly:
+        return nearly
+    reference, band = windows[:wholly][-LEARNT_FROM:], windows[wholly:nearly][-8:]
+    matrices = read([*reference, *band])
+    found, usual = (with_label(served_cells(part, matrices)) for part in (band, reference))
+    return nearly if least_class_ratio(found, usual) >= 0.9 else wholly
+
+
+def _settled_by_lags(
+    windows: Sequence[Window], read: ReadMatrices, rules: LabelRules, plateau: Plateau
+) -> int:
+    """Only old windows show the long lags, so those are asked."""
+    recent = [window for window in windows if window.index >= windows[-1].index - rules.max_wait]
+    oldest = recent[: min(max(len(recent) // 3, 1), LEARNT_FROM)]
+    corrector = Corrector(oldest, read(oldest), defaulted=True)
+    last = rules.now - 1 - corrector.usual_lag() if corrector.timed else rules.now
+    return sum(window.index <= max(last, oldest[0].index) for window in windows)
+
+
+def _estimates(
+    corrector: Corrector,
+    young: Sequence[Window],
+    reference: Sequence[Window],
+    read: ReadMatrices,
+    rules: LabelRules,
+) -> list[Window]:
+    """Of a long run of young windows, an even selection, so that the time taken is bounded."""
+    if len(young) > HISTORY_WINDOWS:
+        return []
+    corrected = corrector.by_lags(young, rules.now)
+    return corrected + corrector.up_to_proven_break(young[len(corrected) :])
+
+
+def _without_unfair(
+    complete: Sequence[Window], read: ReadMatrices, plateau: Plateau
+) -> tuple[list[Window], int]:
+    """Leave out windows that got few labels and of another mix of classes, as when one feed was down."""
+    thin = [window for window in complete if window.coverage < plateau.level * 0.75]
+    if not thin:
+        return list(complete), 0
+    usual = [window for window in complete if plateau.reached(window, NEARLY)][-LEARNT_FROM:]
+    matrices = read([*usual, *thin])
+    mix = with_label(served_cells(usual, matrices))
+    unfair = {
+        window.index
+        for window in thin
+        if class_gap(with_label(served_cells([window], matrices)), mix, "label") >= _OTHER_MIX
+    }
+    return [window for window in complete if window.index not in unfair], len(unfair)
+
+
+def _describe(young: Sequence[Window], corrected: int, plateau: Plateau, rules: LabelRules, *, timed: bool) -> str:
+    if rules.defaulted:
+        state = "younger than the time that events take to come, since label_delay is too short"
+    else:
+        share = fmean([window.coverage for window in young], [window.rows for window in young])
+        state = f"still getting labels ({share:.0%} of rows have one, against {plateau.level:.0%} in the end)"
+    waiting = len(young) - corrected
+    done = [f"{corrected:,} corrected for the labels to come"] * bool(corrected)
+    done += [f"{waiting:,} waited for"] * bool(waiting)
+    mend = " Send each label's `time`, and they can be corrected instead."
+    hint = mend if waiting and not timed and rules.additive and rules.correct else ""
+    return f"The last {_windows(len(young))} {state}: {' and '.join(done)}.{hint}"
+
+
+def _left_out(unfair: int) -> str:
+    return f" {_windows(unfair)} left out, for having few labels and an unusual mix of classes." if unfair else ""
+
+
+def _windows(count: int) -> str:
+    return "1 window is" if count == 1 else f"{count:,} windows are"
