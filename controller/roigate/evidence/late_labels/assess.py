@@ -22,6 +22,8 @@ MAX_WAIT = timedelta(days=90)
 MAX_WAIT_WINDOWS = 2_200
 LEARNT_FROM = 32
 """The newest complete windows."""
+MAX_ESTIMATED = 2 * HISTORY_WINDOWS
+"""Of a longer run of young windows, the older ones wait, so that a decision's time is bounded."""
 _OTHER_MIX = 0.25
 _STEADY_FOR = timedelta(days=7)
 
@@ -73,7 +75,8 @@ def assess(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules) -> 
     if not young:
         return complete, LateLabels(unfair=unfair, note=_left_out(unfair).strip())
     reference = [window for window in complete if plateau.reached(window, NEARLY)][-LEARNT_FROM:]
-    matrices = read([*reference, *young[:HISTORY_WINDOWS]])
+    newest = young[-MAX_ESTIMATED:]
+    matrices = read([*reference, *newest])
     corrector = Corrector(reference, matrices, defaulted=rules.defaulted)
     # Their labels' times explain the wait for windows younger than this.
     explained = rules.now - corrector.usual_lag(COMPLETE) - 3 if corrector.timed else since
@@ -84,14 +87,14 @@ def assess(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules) -> 
 
     estimated: list[Window] = []
     if rules.correct and rules.additive:
-        estimated = _estimates(corrector, young, reference, read, rules)
+        estimated = corrector.by_lags(newest, rules.now)
+        estimated += corrector.up_to_proven_break(newest[len(estimated) :])
     used = [*complete, *estimated]
-    waiting = young[len(estimated) :]
     delay = windows[-1].index - used[-1].index if used else 0
     if used and used[-1].index < explained - 1:
         delay = 0
     note = _describe(young, len(estimated), plateau, rules, timed=corrector.timed) + _left_out(unfair)
-    return used, LateLabels(corrected=len(estimated), waiting=len(waiting), delay=delay, unfair=unfair, note=note)
+    return used, LateLabels(corrected=len(estimated), waiting=len(young) - len(estimated), delay=delay, unfair=unfair, note=note)
 
 
 def _settled(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules, plateau: Plateau) -> int:
@@ -115,20 +118,6 @@ def _settled_by_lags(
     corrector = Corrector(oldest, read(oldest), defaulted=True)
     last = rules.now - 1 - corrector.usual_lag() if corrector.timed else rules.now
     return sum(window.index <= max(last, oldest[0].index) for window in windows)
-
-
-def _estimates(
-    corrector: Corrector,
-    young: Sequence[Window],
-    reference: Sequence[Window],
-    read: ReadMatrices,
-    rules: LabelRules,
-) -> list[Window]:
-    """Of a long run of young windows, an even selection, so that the time taken is bounded."""
-    if len(young) > HISTORY_WINDOWS:
-        return []
-    corrected = corrector.by_lags(young, rules.now)
-    return corrected + corrector.up_to_proven_break(young[len(corrected) :])
 
 
 def _without_unfair(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
-from statistics import fmean, median, variance
+from statistics import fmean, median, pvariance
 
 from roigate_policies import Window
 
@@ -67,7 +67,7 @@ def is_smaller_sample(run: Sequence[Window], before: Sequence[Window], least_spa
     Coverage has then stayed flat for a while, and the loss per row did not jump when it fell.
     """
     level = median(window.coverage for window in run[-_PLATEAU:])
-    if len(run) < _PLATEAU - 1 or len(before) < 2 or run[-1].index - run[0].index < least_span:
+    if len(run) < _PLATEAU - 1 or not before or run[-1].index - run[0].index < least_span:
         return False
     # Coverage may have been falling for a long time, as when a fixed number of rows is labelled.
     recent = [window for window in run if window.index >= run[-1].index - least_span]
@@ -77,7 +77,7 @@ def is_smaller_sample(run: Sequence[Window], before: Sequence[Window], least_spa
     if abs(older - newer) > _FLAT * level:
         return False
     after, then = ([w.loss / w.rows for w in part] for part in (run[:_PLATEAU], before[-_PLATEAU:]))
-    error = sqrt(variance(after) / len(after) + variance(then) / len(then))
+    error = sqrt(pvariance(after) / len(after) + pvariance(then) / len(then))
     return abs(fmean(after) - fmean(then)) <= _SAME_LOSS * abs(fmean(then)) + 2 * error
 
 
