@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from math import fsum
-from statistics import fmean
 
 from roigate.audit.history import MONTH, History
 from roigate.audit.results import AuditFinding, LabelHealth
@@ -27,7 +26,7 @@ def label_health(history: History) -> LabelHealth:
         windows=len(windows),
         first=window_start(windows[0].index, length) if windows else None,
         until=window_start(windows[-1].index + 1, length) if windows else None,
-        coverage=fmean([w.coverage for w in windows], [w.rows for w in windows]) if windows else None,
+        coverage=history.coverage,
         empty_windows=windows[-1].index - windows[0].index + 1 - len(windows) if windows else 0,
         compared_windows=sum(len(window.losses) > 1 for window in windows),
         unmatched_labels=history.unmatched_labels,
@@ -36,19 +35,19 @@ def label_health(history: History) -> LabelHealth:
 
 def label_findings(history: History, labels: LabelHealth) -> Iterator[AuditFinding]:
     settings = history.settings
-    if labels.until is None or labels.coverage is None:
-        yield AuditFinding(
-            kind="labels", message=history.withheld or "No window that is due has a labelled row."
-        )
+    late = history.late_labels
+    if labels.until is None:
+        message = history.withheld or late.note or "No window that is due has a labelled row."
+        yield AuditFinding(kind="labels", message=message)
     else:
-        due = last_due_window(history.now, settings.window, settings.label_delay)
+        due = last_due_window(history.now, settings.window, settings.label_delay) - late.delay
         if due - history.windows[-1].index >= STALE_WINDOWS:
             ago = format_duration(history.now - labels.until)
             message = (
                 f"The evidence ends on {labels.until:%Y-%m-%d}, {ago} ago. The figures describe that time."
             )
             yield AuditFinding(kind="labels", message=message)
-        if labels.coverage < MIN_COVERAGE:
+        if labels.coverage is not None and labels.coverage < MIN_COVERAGE:
             message = (
                 f"Only {labels.coverage:.1%} of rows have a label. They are taken to stand for the rest."
             )

@@ -8,6 +8,7 @@ from statistics import fmean, median, pstdev
 
 from roigate.domain.decisions import DecisionEntry
 from roigate.domain.jobs import Job, Quote
+from roigate.domain.labels import LateLabels
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Deployment, Incident, VersionEntry
 from roigate.evidence.sums import Part
@@ -40,6 +41,11 @@ class History:
     last_decision: DecisionEntry | None = None
     incidents: Sequence[Incident] = ()
     unmatched_labels: int = 0
+    late_labels: LateLabels = field(default_factory=LateLabels)
+    coverage: float | None = None
+    """The share of the due windows' rows that has a label, counting windows that are not in `windows`."""
+    strays: Sequence[str] = ()
+    """Names that too few rows carry to be versions."""
     withheld: str = ""
     """Why the stored evidence cannot be used now, in which case `windows` is empty."""
 

@@ -130,7 +130,7 @@ class LabelHealth:
     until: datetime | None
     """The end of the last window with labels."""
     coverage: float | None
-    """The share of those windows' traffic that has a label."""
+    """The share of the due windows' traffic that has a label, counting windows with none."""
     empty_windows: int
     """Between `first` and `until`, with no labelled row."""
     compared_windows: int

@@ -8,6 +8,7 @@ from statistics import median
 from roigate.audit.history import DAY, MONTH, RECENT_COSTS, History
 from roigate.audit.results import ModelAudit, Range
 from roigate.audit.staleness.regressions import MIN_RETRAINS
+from roigate.domain.labels import describe_strays
 from roigate_policies.money import usd
 
 _UNITS = {"day": 1, "hour": 24, "minute": 1_440, "second": 86_400}
@@ -79,6 +80,10 @@ def summary(found: ModelAudit, history: History, *, cheap: bool) -> str:
 
 def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]:
     staleness, labels, cadence = found.staleness, found.labels, history.cadence
+    if labels.windows and history.late_labels.note:
+        yield history.late_labels.note
+    if history.strays:
+        yield describe_strays(history.strays)
     if found.current_interval_from == "history":
         yield "No schedule is set, so the baseline is the recent mean time between versions."
     elif found.current_interval_days and cadence:
@@ -130,6 +135,7 @@ def _why_not(found: ModelAudit, history: History) -> str:
     if not found.labels.windows:
         return (
             history.withheld
+            or history.late_labels.note
             or "There is no evidence yet: load predictions and labels, or losses, with `ingest`."
         )
     if found.staleness is None:

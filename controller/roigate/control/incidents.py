@@ -28,7 +28,7 @@ def of_model(context: DecisionContext, advice: PolicyResult, decision: Decision)
         found["no-price"] = f"A retrain has no price, so none is launched: {context.quote_error}"
     if snapshot.missing_windows >= STALE_WINDOWS:
         found["stale-evidence"] = (
-            f"The last {snapshot.missing_windows} windows that are due have no labelled rows. "
+            f"The last {snapshot.missing_windows} windows that are due have no labelled rows, or too few. "
             "Check that records are arriving, and that label_delay is long enough."
         )
     if decision.guard == "model-budget":

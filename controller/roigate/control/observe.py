@@ -8,6 +8,7 @@ from roigate.control.ports import Transaction
 from roigate.domain.calendar import last_due_window, window_of, window_start
 from roigate.domain.decisions import DecisionContext
 from roigate.domain.jobs import Job, Quote
+from roigate.domain.labels import LateLabels
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import ModelState, VersionEntry
 from roigate_policies import HISTORY_WINDOWS, Snapshot, Version, Window
@@ -27,6 +28,9 @@ class Observation:
 
     state: ModelState
     windows: Sequence[Window]
+    labels: LateLabels
+    strays: frozenset[str]
+    """Names in the records that are left out of `versions`."""
     versions: Sequence[VersionEntry]
     """Oldest first, and never empty."""
     serving: str
@@ -43,18 +47,20 @@ def observe(
 ) -> Observation:
     """`history` is how many of the latest windows to read. One is enough to tell what serves."""
     state = tx.models.get(name)
-    last = last_due_window(now, settings.window, settings.label_delay)
-    windows = tx.evidence.windows(name, last=last, limit=history)
+    trusted = tx.trusted.windows(name, settings, now, limit=history)
+    windows, newest = trusted.windows, trusted.newest
     deployment = tx.versions.last_deployment(name, now)
     named = set().union(*(window.losses for window in windows), [deployment.version] if deployment else [])
-    versions = tx.versions.recent(name, RECENT_VERSIONS, also=named)
+    named.update([newest.served] if newest else [])
+    versions = tx.versions.recent(name, RECENT_VERSIONS + len(trusted.strays), also=named)
+    versions = [version for version in versions if version.name not in trusted.strays]
 
     # The latest sign wins: a version's first rows, a window's main version, or a deployment.
     signs = [
         (v.first_served_at, 0, v.name) for v in versions if v.first_served_at and v.first_served_at <= now
     ]
-    if windows:
-        signs.append((window_start(windows[-1].index, settings.window), 1, windows[-1].served))
+    if newest:
+        signs.append((window_start(newest.index, settings.window), 1, newest.served))
     if deployment:
         signs.append((deployment.serving_from, 2, deployment.version))
     if not signs:
@@ -63,6 +69,8 @@ def observe(
     return Observation(
         state=state,
         windows=windows,
+        labels=trusted.labels,
+        strays=trusted.strays,
         versions=versions,
         serving=max(signs)[2] if signs else UNNAMED,
         trainings=tx.jobs.latest(name, "train", RECENT_JOBS),
@@ -96,7 +104,7 @@ def decision_context(
         serving=seen.serving,
         versions=tuple(in_windows(version, length) for version in seen.versions),
         windows=tuple(_without(known, withdrawn) for known in seen.windows),
-        label_delay=window - 1 - last_due_window(now, length, settings.label_delay),
+        label_delay=window - 1 - last_due_window(now, length, settings.label_delay) + seen.labels.delay,
         training_windows=int(quote.seconds // length.total_seconds()) if quote else 0,
         training=any(job.status == "running" for job in seen.trainings),
         scoring_usd=scoring_usd,

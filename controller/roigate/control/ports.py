@@ -8,8 +8,9 @@ from typing import Any, Protocol
 from roigate.domain.checks import CheckResult
 from roigate.domain.decisions import DecisionEntry, DecisionInputs, GateResult, Guard
 from roigate.domain.jobs import Job, JobKind, Outcome, Quote
+from roigate.domain.labels import TrustedWindows
+from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Deployment, Incident, ModelState, ScoringRow, VersionEntry
-from roigate_policies import Window
 
 Save = Callable[[Mapping[str, Any]], None]
 """Stores a job's `progress` durably. It raises if another controller has changed the job since."""
@@ -80,8 +81,19 @@ class VersionRepository(Protocol):
 
 
 class EvidenceRepository(Protocol):
-    def windows(self, model: str, *, last: int, limit: int | None = None) -> list[Window]: ...
     def loading(self, model: str) -> bool: ...
+
+
+class TrustedEvidenceRepository(Protocol):
+    def windows(
+        self,
+        model: str,
+        settings: ModelSettings,
+        now: datetime,
+        *,
+        limit: int | None = None,
+        complete_only: bool = False,
+    ) -> TrustedWindows: ...
 
 
 class ScoringRowRepository(Protocol):
@@ -125,6 +137,8 @@ class Transaction(Protocol):
     def versions(self) -> VersionRepository: ...
     @property
     def evidence(self) -> EvidenceRepository: ...
+    @property
+    def trusted(self) -> TrustedEvidenceRepository: ...
     @property
     def scoring_rows(self) -> ScoringRowRepository: ...
     @property

@@ -1,6 +1,6 @@
 """The windows that can be judged now, and what became of the others."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from roigate_policies import Window
@@ -15,7 +15,7 @@ class LateLabels:
     waiting: int = 0
     """Newer windows that have labels, and are not in use yet."""
     delay: int = 0
-    """The windows that this wait adds to `label_delay`. A wait that the labels' times do not explain adds none."""
+    """The windows that this wait adds to `label_delay`. Zero if labels are later than ever before."""
     unfair: int = 0
     """Older windows that are left out, since their labels are no fair sample of their rows."""
     note: str = ""
@@ -26,8 +26,13 @@ class LateLabels:
 class TrustedWindows:
     windows: Sequence[Window] = ()
     """Oldest first."""
-    labels: LateLabels = LateLabels()  # noqa: RUF009
+    labels: LateLabels = LateLabels()
     newest: Window | None = None
     """The newest due window with real traffic, trusted or not. It tells what serves."""
     strays: frozenset[str] = frozenset()
     """Version names that only a few stray rows carry."""
+
+
+def describe_strays(names: Collection[str]) -> str:
+    listed = ", ".join(sorted(names)[:5]) + " and more" * (len(names) > 5)
+    return f"Too few rows to count as a version: {listed}. Send a `versions` record if it is one."

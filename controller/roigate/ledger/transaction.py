@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from roigate.ledger.evidence.reader import EvidenceReader
 from roigate.ledger.evidence.scoring_rows import ScoringRows
+from roigate.ledger.evidence.trusted import TrustedEvidence
 from roigate.ledger.repositories.alert_deliveries import Deliveries
 from roigate.ledger.repositories.decisions import Decisions
 from roigate.ledger.repositories.gate_answers import GateAnswers
@@ -24,6 +25,7 @@ class SqlTransaction:
         self.models = Models(connection)
         self.versions = Versions(connection)
         self.evidence = EvidenceReader(connection)
+        self.trusted = TrustedEvidence(connection)
         self.scoring_rows = ScoringRows(connection)
         self.jobs = Jobs(connection)
         self.decisions = Decisions(connection)

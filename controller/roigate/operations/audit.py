@@ -20,6 +20,7 @@ from roigate.domain.decisions import Decision, DecisionEntry, DecisionInputs
 from roigate.domain.errors import RoigateError
 from roigate.domain.formatting import when
 from roigate.domain.jobs import Quote
+from roigate.domain.labels import TrustedWindows
 from roigate.ledger.repositories.bills import Bills
 from roigate.ledger.repositories.gate_answers import GateAnswers
 from roigate.ledger.transaction import SqlTransaction
@@ -54,14 +55,18 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
     elif tx.evidence.is_outdated(name, app.evidence_rules[name].basis):
         withheld = "The loss or the window has changed. The next tick restates the evidence."
     last = last_due_window(now, settings.window, settings.label_delay)
-    versions = [version for version in tx.versions.all(name) if version.trained_at <= now]
-    windows = [] if withheld else tx.evidence.windows(name, last=last)
+    trusted = TrustedWindows() if withheld else tx.trusted.windows(name, settings, now, complete_only=True)
+    versions = [v for v in tx.versions.all(name) if v.trained_at <= now and v.name not in trusted.strays]
+    parts = tx.evidence.parts(name, trusted.windows)
     history = History(
         model=name,
         settings=settings,
         now=now,
-        windows=windows,
-        parts=tx.evidence.parts(name, windows),
+        windows=trusted.windows,
+        parts={i: [p for p in each if p.window.served not in trusted.strays] for i, each in parts.items()},
+        late_labels=trusted.labels,
+        coverage=None if withheld else tx.trusted.coverage(name, last),
+        strays=sorted(trusted.strays),
         versions=versions,
         deployments=tx.versions.deployments(name),
         jobs=tx.jobs.all(name),

@@ -9,7 +9,6 @@ from roigate.config.load import model_settings
 from roigate.control.jobs.score import ScoreRequest, unscored
 from roigate.control.observe import RECENT_JOBS, in_windows
 from roigate.control.quotes import quote_job
-from roigate.domain.calendar import last_due_window
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job, Quote
 from roigate.domain.settings.job import ScoreSettings
@@ -29,11 +28,13 @@ def plan_backfill(
         raise InputError(f"models.{model} has no score command: add a [models.{model}.score] table")
     app.ingestor.recompute(model, now)
     with app.ledger.read() as tx:
-        versions = [in_windows(version, settings.window) for version in tx.versions.all(model)]
+        trusted = tx.trusted.windows(model, settings, now, limit=windows, complete_only=True)
+        versions = [
+            in_windows(v, settings.window) for v in tx.versions.all(model) if v.name not in trusted.strays
+        ]
         if unknown := set(names) - {version.name for version in versions}:
             raise InputError(f"{model} has no version {min(unknown)!r}: `roigate status {model}` lists them")
-        last = last_due_window(now, settings.window, settings.label_delay)
-        known = tx.evidence.windows(model, last=last, limit=windows)
+        known = trusted.windows
         trained = [version.trained_at for version in versions]
         wanted = {}
         for window in known:

@@ -93,7 +93,9 @@ def _owed(controller: Controller, tx: Transaction, name: str, now: datetime) -> 
     # A window is bought once. One that the policy passed over is not bought later, unless by a backfill.
     done = max((index for job in past if job.status != "failed" for index in job.scored), default=None)
     last = last_due_window(now, settings.window, settings.label_delay)
-    windows = tx.evidence.windows(name, last=last, limit=1 if done is None else CATCH_UP_WINDOWS)
+    # Rows are drawn from those with a label, so a window is bought once it has them all.
+    limit = 1 if done is None else CATCH_UP_WINDOWS
+    windows = tx.trusted.windows(name, settings, now, limit=limit, complete_only=True).windows
     windows = [window for window in windows if done is None or window.index > done or done > last]
     scored = unscored(tx, name, settings, {window.index: state.to_score for window in windows}, windows)
     found = quote_scoring(controller, tx, name, now) if scored else None

@@ -1,1 +1,1 @@
-"""Labels that arrive first are no fair sample: finding the windows that still lack some, and correcting them."""
+"""Labels that arrive first are no fair sample: windows that still lack some are corrected, or wait."""

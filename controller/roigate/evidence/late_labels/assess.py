@@ -53,7 +53,9 @@ def may_be_filling(newest: Sequence[Window], rules: LabelRules) -> bool:
     return rules.defaulted or any(window.coverage < COMPLETE for window in newest[-MIN_COMPLETE:])
 
 
-def assess(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules) -> tuple[list[Window], LateLabels]:
+def assess(
+    windows: Sequence[Window], read: ReadMatrices, rules: LabelRules
+) -> tuple[list[Window], LateLabels]:
     """`windows` are the due ones that have labels, oldest first, with each loss scaled to all rows."""
     if not windows or (not rules.defaulted and all(window.coverage >= COMPLETE for window in windows)):
         return list(windows), LateLabels()
@@ -94,7 +96,9 @@ def assess(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules) -> 
     if used and used[-1].index < explained - 1:
         delay = 0
     note = _describe(young, len(estimated), plateau, rules, timed=corrector.timed) + _left_out(unfair)
-    return used, LateLabels(corrected=len(estimated), waiting=len(young) - len(estimated), delay=delay, unfair=unfair, note=note)
+    return used, LateLabels(
+        corrected=len(estimated), waiting=len(young) - len(estimated), delay=delay, unfair=unfair, note=note
+    )
 
 
 def _settled(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules, plateau: Plateau) -> int:
@@ -138,7 +142,9 @@ def _without_unfair(
     return [window for window in complete if window.index not in unfair], len(unfair)
 
 
-def _describe(young: Sequence[Window], corrected: int, plateau: Plateau, rules: LabelRules, *, timed: bool) -> str:
+def _describe(
+    young: Sequence[Window], corrected: int, plateau: Plateau, rules: LabelRules, *, timed: bool
+) -> str:
     if rules.defaulted:
         state = "younger than the time that events take to come, since label_delay is too short"
     else:
@@ -153,7 +159,11 @@ def _describe(young: Sequence[Window], corrected: int, plateau: Plateau, rules: 
 
 
 def _left_out(unfair: int) -> str:
-    return f" {_windows(unfair)} left out, for having few labels and an unusual mix of classes." if unfair else ""
+    return (
+        f" {_windows(unfair)} left out, for having few labels and an unusual mix of classes."
+        if unfair
+        else ""
+    )
 
 
 def _windows(count: int) -> str:

@@ -81,7 +81,7 @@ class Corrector:
         return filled[:proven]
 
     def _by_lags(self, window: Window, age: int) -> Window | None:
-        """Versions are corrected all or none, since those left out would seem to have stopped being better."""
+        """All versions are corrected or none, since one left out would seem to have lost its lead."""
         found = self._matrices.get(window.index)
         if found is None or (len(window.losses) == 1 and len(self._complete[-1].losses) > 1):
             return None

@@ -78,7 +78,7 @@ class Development:
         return max(ages)
 
     def by_lags(self, matrix: Matrix, age: int) -> LossEstimate | None:
-        """From the labels with a lag up to `age`. None if they are too few, or not what their lags predict."""
+        """From the labels with a lag up to `age`. None if they are too few, or come unlike before."""
         loss = weight = expected_rows = 0.0
         known, seen = 1.0, _seen(matrix, age)
         for predicted, whole in _by_predicted(matrix).items():

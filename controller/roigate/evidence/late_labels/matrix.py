@@ -70,7 +70,7 @@ def class_gap(sample: Matrix, population: Matrix, by: str) -> float:
 
 
 def least_class_ratio(sample: Matrix, population: Matrix) -> float:
-    """The least ratio of a label's share in the sample to its share in the population, allowing for chance."""
+    """The least ratio of a label's share in the sample to that in the population, allowing for chance."""
     (rows, found), (_, expected) = _shares(sample, "label"), _shares(population, "label")
     ratios = (
         (found.get(name, 0.0) + 2 * sqrt(share / rows)) / share for name, share in expected.items() if share

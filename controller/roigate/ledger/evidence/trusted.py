@@ -1,8 +1,7 @@
 """The windows as decisions and audits see them: without stray versions, and allowing for late labels."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from math import fsum
@@ -28,8 +27,8 @@ _NUMBER = window_sums.c.number
 _SUMS = select(_NUMBER, window_sums.c.sums).where(_SHOWN)
 _NAMED = _SUMS.where(_NUMBER.in_(bindparam("numbers", expanding=True)))
 _BETWEEN = _SUMS.where(_NUMBER.between(bindparam("first"), bindparam("last")))
-_UP_TO = _SUMS.where(_NUMBER <= bindparam("last")).order_by(_NUMBER.desc()).limit(bindparam("limit"))
-_FROM = _SUMS.where(_NUMBER >= bindparam("first")).order_by(_NUMBER).limit(bindparam("limit"))
+_UP_TO = _SUMS.where(bindparam("last") >= _NUMBER).order_by(_NUMBER.desc()).limit(bindparam("limit"))
+_FROM = _SUMS.where(bindparam("first") <= _NUMBER).order_by(_NUMBER).limit(bindparam("limit"))
 _UNLABELLED = _BETWEEN.where(window_sums.c.evidence.is_(None))
 _UNDECLARED = (
     select(versions.c.name, versions.c.trained_at, version_totals.c.tally)
@@ -154,4 +153,6 @@ def matrices_of(sums: Sums, window: Window) -> WindowMatrices | None:
 
 def _served(sums: Sums, amount: str) -> float:
     """The `rows` or the `weight` of the whole traffic."""
-    return fsum(fsum(getattr(tally, amount)) / rate for (_, served, rate), tally in sums.own.items() if served)
+    return fsum(
+        fsum(getattr(tally, amount)) / rate for (_, served, rate), tally in sums.own.items() if served
+    )
