@@ -37,6 +37,8 @@ class EvidenceRules:
     window: timedelta
     sample_rate: float = 1.0
     retention: timedelta = timedelta(days=180)
+    default_label: Value | None = None
+    label_delay: timedelta = timedelta(0)
 
     @cached_property
     def window_us(self) -> int:

@@ -3,19 +3,23 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from roigate.domain.errors import InputError
-from roigate.domain.records import MAX_NUMBER
+from roigate.domain.records import MAX_NUMBER, MAX_TEXT
 from roigate.domain.settings.loss import LossOptions, no_such_loss
-from roigate.evidence.values import Value, canonical, canonical_array, shown
+from roigate.evidence import probabilities
+from roigate.evidence.expressions import Expression, InSql, OnArrays
+from roigate.evidence.values import Value, as_truth, canonical, canonical_array, marks_unknown, shown
 
 Floats: TypeAlias = NDArray[np.float64]
-Formula: TypeAlias = Callable[[NDArray[Any], NDArray[Any]], Floats]
+Rule: TypeAlias = Callable[[Any, Any, Any], Any]
+"""Takes `OnArrays` or `InSql`, predictions and labels, and gives the loss of each row."""
 Check: TypeAlias = Callable[[Value], str | None]
 """Says what is wrong with a value, if anything."""
 
@@ -30,9 +34,11 @@ def _number(value: Value) -> str | None:
 
 
 def any_value(value: Value) -> str | None:
-    if isinstance(value, str):
-        return None if value and "\0" not in value else "is blank or holds a NUL"
-    return _number(value)
+    if not isinstance(value, str):
+        return _number(value)
+    if len(value) > MAX_TEXT:
+        return f"is longer than {MAX_TEXT} characters"
+    return None if value and "\0" not in value else "is blank or holds a NUL"
 
 
 def _probability(value: Value) -> str | None:
@@ -47,30 +53,82 @@ def _class(value: Value) -> str | None:
 
 def _one_of(classes: Sequence[Value], mend: str) -> Check:
     fault = f"is not one of the classes {', '.join(map(shown, classes))}; {mend}"
-    return lambda value: None if value in classes else fault
+    known = set(map(as_truth, classes))
+    return lambda value: None if as_truth(value) in known else fault
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Loss:
     name: str
-    formula: Formula
-    """Takes arrays of canonical values that have passed the checks."""
+    rule: Rule
     check_prediction: Check = _number
     check_label: Check = _number
     options: LossOptions = LossOptions()  # noqa: RUF009
     source_hash: str = ""
     """Of a plugin's file."""
+    kind: Literal["numbers", "classes", "scores", "ranking", "plugin"] = "numbers"
+    """`scores` and `ranking` take a number that speaks for the positive class."""
 
     def __call__(self, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
         """The loss of each row."""
         return self.formula(canonical_array(predictions), canonical_array(labels))
 
+    def formula(self, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
+        """Takes arrays of canonical values that have passed the checks."""
+        return np.asarray(self.rule(OnArrays, predictions, labels), dtype=np.float64)
+
+    def sql(self, prediction: Expression, label: Expression) -> str:
+        """The loss of a row, unless this is a plugin or a ranking metric."""
+        if not self.takes_distributions:
+            return str(self.rule(InSql, prediction, label).sql)
+        of_truth = probabilities.probability_sql(prediction, label, self.classes)
+        one, several = self.rule(InSql, prediction, label).sql, _surprisal(InSql, of_truth).sql
+        return f"CASE WHEN {prediction.text} IS NULL THEN {one} ELSE {several} END"
+
+    def read(self, field: str, outcome: object) -> tuple[Value | None, str | None]:
+        """A record's `prediction` or `label` in its one spelling, and what is wrong with it, if anything.
+
+        The value is None for a label that only says that the truth is not known.
+        """
+        value = None if outcome is None else canonical(outcome)
+        if value is None or (field == "label" and self._is_no_label(value)):
+            return None, None
+        if not self.takes_distributions:
+            fault = (self.check_label if field == "label" else self.check_prediction)(value)
+        elif field == "label":
+            fault = (self.check_label if self.classes else any_value)(value)
+        elif probabilities.is_distribution(value):
+            value = probabilities.normalised(str(value))
+            fault = probabilities.distribution_fault(value, self.classes)
+        else:
+            fault = self.check_prediction(value)
+        return value, fault and f"{field} {shown(value)} {fault} (the loss is {self.name})"
+
     def takes_classes(self, field: str) -> bool:
-        """Whether a `prediction` or a `label` may be a class, and need not be a number."""
-        return (self.check_label if field == "label" else self.check_prediction) not in (
-            _number,
-            _probability,
-        )
+        """Whether a `prediction` or a `label` may be text, and need not be a number."""
+        check = self.check_label if field == "label" else self.check_prediction
+        return self.takes_distributions or check not in (_number, _probability)
+
+    def takes_a_range(self, field: str) -> bool:
+        """Whether all numbers between two good ones are good."""
+        check = self.check_label if field == "label" else self.check_prediction
+        return check in (_number, _probability, any_value)
+
+    @cached_property
+    def takes_distributions(self) -> bool:
+        return self.name == "log" and self.options.positive is None
+
+    @cached_property
+    def classes(self) -> list[Value]:
+        """Those that the options list. Empty where they are learnt from the records."""
+        named = self.options.classes or [
+            name for true, row in (self.options.costs or {}).items() for name in (true, *row)
+        ]
+        return list(dict.fromkeys(map(canonical, named)))
+
+    @property
+    def positive(self) -> Value:
+        return _positive(self.options)
 
     @property
     def definition(self) -> str:
@@ -78,57 +136,82 @@ class Loss:
         options = json.dumps(self.options.model_dump(exclude_none=True), sort_keys=True, default=str)
         return f"{self.source_hash or self.name} {options}"
 
+    def _is_no_label(self, value: Value) -> bool:
+        if not marks_unknown(value) or value in self.classes or value == self.positive:
+            return False
+        # A word such as `none` may be a class. That shows only once predictions name it, so it is kept.
+        open_classes = self.kind in ("classes", "plugin") or self.takes_distributions
+        return not (open_classes and not self.classes and isinstance(value, str) and value.isalpha())
+
 
 def _absolute(options: LossOptions) -> Loss:
-    return Loss("absolute", lambda predictions, labels: np.abs(predictions - labels))
+    return Loss("absolute", lambda on, said, true: on.abs(said - true))
 
 
 def _squared(options: LossOptions) -> Loss:
-    return Loss("squared", lambda predictions, labels: np.square(predictions - labels))
+    def rule(on: Any, said: Any, true: Any) -> Any:
+        error = said - true
+        return error * error
+
+    return Loss("squared", rule)
 
 
 def _pinball(options: LossOptions) -> Loss:
     if (quantile := options.quantile) is None:
         raise InputError("the pinball loss needs loss_options.quantile, such as 0.9")
-
-    def formula(predictions: Floats, labels: Floats) -> Floats:
-        return np.maximum(quantile * (labels - predictions), (1 - quantile) * (predictions - labels))
-
-    return Loss("pinball", formula)
+    return Loss(
+        "pinball", lambda on, said, true: on.maximum((true - said) * quantile, (said - true) * (1 - quantile))
+    )
 
 
-def _two_classes(options: LossOptions) -> tuple[Value, Check]:
-    if options.positive is None:
-        return 1.0, _one_of([0.0, 1.0], "name the positive class in loss_options.positive")
-    return canonical(options.positive), any_value
+def _positive(options: LossOptions) -> Value:
+    return 1.0 if options.positive is None else canonical(options.positive)
 
 
-def _same(values: NDArray[Any], others: NDArray[Any] | Value) -> NDArray[np.bool_]:
-    other = np.array(others, dtype=object) if isinstance(others, str) else others
-    return np.asarray(values == other, dtype=bool)
+def _listed(options: LossOptions) -> Check | None:
+    if not options.classes:
+        return None
+    known = _one_of([canonical(each) for each in options.classes], "add it to loss_options.classes")
+    if options.positive is not None and known(_positive(options)):
+        raise InputError("loss_options.positive is not one of loss_options.classes")
+    return known
+
+
+def _label_of_score(options: LossOptions, distributions: bool = False) -> Check:
+    known = _listed(options)
+    if options.positive is not None or (known and distributions):
+        return known or any_value
+    return _one_of([0.0, 1.0], "name the positive class in loss_options.positive")
+
+
+def _surprisal(on: Any, probability: Any) -> Any:
+    return on.log(on.maximum(probability, _SUREST)) * -1.0
 
 
 def _log(options: LossOptions) -> Loss:
-    positive, check_label = _two_classes(options)
+    def rule(on: Any, said: Any, true: Any) -> Any:
+        return _surprisal(on, on.where(on.is_class(true, _positive(options)), said, 1 - said))
 
-    def formula(predictions: Floats, labels: NDArray[Any]) -> Floats:
-        of_truth = np.where(_same(labels, positive), predictions, 1 - predictions)
-        return np.asarray(-np.log(np.maximum(of_truth, _SUREST)))
-
-    return Loss("log", formula, _probability, check_label)
+    return Loss("log", rule, _probability, _label_of_score(options, distributions=True), kind="scores")
 
 
 def _zero_one(options: LossOptions) -> Loss:
     if (threshold := options.threshold) is None:
         if options.positive is not None:
             raise InputError("loss_options.positive needs loss_options.threshold")
-        return Loss("zero-one", lambda said, true: (~_same(said, true)).astype(float), _class, any_value)
-    positive, check_label = _two_classes(options)
+        known = _listed(options)
+        return Loss(
+            "zero-one",
+            lambda on, said, true: on.where(on.same(said, true), 0.0, 1.0),
+            known or _class,
+            known or any_value,
+            kind="classes",
+        )
 
-    def formula(predictions: Floats, labels: NDArray[Any]) -> Floats:
-        return np.asarray((predictions >= threshold) != _same(labels, positive), dtype=float)
+    def rule(on: Any, said: Any, true: Any) -> Any:
+        return on.where(on.same(said >= threshold, on.is_class(true, _positive(options))), 0.0, 1.0)
 
-    return Loss("zero-one", formula, _number, check_label)
+    return Loss("zero-one", rule, _number, _label_of_score(options), kind="scores")
 
 
 def _cost_matrix(options: LossOptions) -> Loss:
@@ -143,35 +226,48 @@ def _cost_matrix(options: LossOptions) -> Loss:
         for said, cost in row.items()
     }
     classes = list(dict.fromkeys(each for pair in costs for each in pair))
+    if len(set(map(as_truth, classes))) < len(classes):
+        raise InputError("loss_options.costs has two spellings of true, or of false: rename one class")
     for true, said in ((true, said) for true in classes for said in classes):
         if true != said and (true, said) not in costs:
             raise InputError(f"loss_options.costs lacks the cost of saying {shown(said)} for {shown(true)}")
-    matrix = np.array([[costs.get((true, said), 0.0) for said in classes] for true in classes])
     known = _one_of(classes, "add it to loss_options.costs, or set loss_options.threshold for scores")
-
-    def places(values: NDArray[Any]) -> NDArray[np.intp]:
-        return np.asarray(np.argmax([_same(values, each) for each in classes], axis=0))
-
-    if (threshold := options.threshold) is None:
-        return Loss("cost-matrix", lambda said, true: matrix[places(true), places(said)], known, known)
-    positive, _ = _two_classes(options)
-    if len(classes) != 2 or positive not in classes:
+    threshold, positive = options.threshold, as_truth(_positive(options))
+    if threshold is not None and (len(classes) != 2 or known(positive)):
         raise InputError("a threshold needs costs for two classes, one of them 1 or loss_options.positive")
-    yes = classes.index(positive)
+    no, yes = (
+        sorted(classes, key=lambda each: as_truth(each) == positive)[-2:] if classes[1:] else classes * 2
+    )
 
-    def formula(scores: Floats, labels: NDArray[Any]) -> Floats:
-        return np.asarray(matrix[places(labels), np.where(scores >= threshold, yes, 1 - yes)])
+    def given(on: Any, said: Any, true: Value) -> Any:
+        if threshold is not None:
+            return on.where(said >= threshold, costs.get((true, yes), 0.0), costs.get((true, no), 0.0))
+        return on.first([(on.is_class(said, each), costs.get((true, each), 0.0)) for each in classes])
 
-    return Loss("cost-matrix", formula, _number, known)
+    def rule(on: Any, said: Any, true: Any) -> Any:
+        return on.first([(on.is_class(true, each), given(on, said, each)) for each in classes])
+
+    if threshold is None:
+        return Loss("cost-matrix", rule, known, known, kind="classes")
+    return Loss("cost-matrix", rule, _number, known, kind="scores")
+
+
+def _ranking(name: str) -> Callable[[LossOptions], Loss]:
+    def rule(*_: object) -> None:
+        raise InputError(f"{name} ranks the rows of a window, and gives no loss for a single row")
+
+    return lambda options: Loss(name, rule, _number, _label_of_score(options), kind="ranking")
 
 
 BUILT_IN: dict[str, tuple[Callable[[LossOptions], Loss], set[str]]] = {
     "absolute": (_absolute, set()),
     "squared": (_squared, set()),
-    "zero-one": (_zero_one, {"threshold", "positive"}),
-    "log": (_log, {"positive"}),
+    "zero-one": (_zero_one, {"threshold", "positive", "classes"}),
+    "log": (_log, {"positive", "classes"}),
     "pinball": (_pinball, {"quantile"}),
     "cost-matrix": (_cost_matrix, {"costs", "threshold", "positive"}),
+    "auc": (_ranking("auc"), {"positive", "classes"}),
+    "pr-auc": (_ranking("pr-auc"), {"positive", "classes"}),
 }
 
 

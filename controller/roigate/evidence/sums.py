@@ -44,6 +44,25 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
         for version, terms in other.losses.items():
             self.losses[version] = plus(self.losses.get(version, []), terms)
 
+    def compacted(self) -> "Tally":
+        counts = map(compact, (self.rows, self.weight, self.labelled, self.labelled_weight))
+        losses = {version: compact(terms) for version, terms in sorted(self.losses.items())}
+        return Tally(next(counts), next(counts), next(counts), next(counts), losses)
+
+
+class Cell(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """The rows of one predicted class and one true class whose labels took equally long."""
+
+    predicted: str
+    """Empty where the loss has no classes, or there are very many."""
+    label: str | None
+    """None while no label has been sent, even if the default label stands in."""
+    lag: int | None
+    """Windows from the prediction's time to the label's, if it has one. From 16 on, rounded down."""
+    rows: float
+    weight: float
+    loss: float
+
 
 class Part(msgspec.Struct, frozen=True, gc=False):
     """The evidence of the rows that one version served in a window."""
@@ -68,6 +87,10 @@ class Sums(msgspec.Struct, array_like=True):
     """Every prediction once: by its version, whether it is the one that served, and the sample rate."""
     compared: dict[tuple[str, tuple[str, ...], float], Tally] = {}
     """Labelled rows that several versions answered: by the one that served, all of them, and the rate."""
+    cells: dict[tuple[str, bool, float], list[Cell]] = {}
+    """Each of `own`, split up. Empty for `losses` records."""
+    unversioned: float = 0.0
+    """Predictions that count nowhere else, because no version is known to have served at their time."""
 
     def add(self, other: "Sums") -> None:
         for key, tally in other.own.items():

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from roigate.domain.settings.fields import SettingsTable
 
-LOSS_NAMES = ("absolute", "squared", "zero-one", "log", "pinball", "cost-matrix")
+LOSS_NAMES = ("absolute", "squared", "zero-one", "log", "pinball", "cost-matrix", "auc", "pr-auc")
 """The built-ins. Apart from their formulas, so that a config is checked without importing numpy."""
 LOSS_PLUGINS = "roigate.losses"
 """The group of entry points."""
@@ -23,6 +23,9 @@ class LossOptions(SettingsTable):
     )
     positive: float | str | bool | None = Field(
         None, description="The class that a score or a probability is for. Without it, labels are 0 and 1."
+    )
+    classes: tuple[float | str | bool, ...] | None = Field(
+        None, min_length=2, description="Every class, in the order of a list of probabilities. Optional."
     )
     costs: dict[str, dict[str, float]] | None = Field(
         None, description="cost-matrix: the loss by true class, then by predicted class."
