@@ -36,9 +36,8 @@ from roigate.demo.offline import stay_offline
 from roigate.domain.settings.job import JobSettings
 from roigate.launchers.local.settings import LocalSettings
 from roigate.launchers.registry import BUILT_INS
-from roigate.ledger.admin.fencing import put_in_charge
-from roigate.ledger.database import SqlLedger
 from roigate.sources.registry import BUILT_IN
+from tests.ledger.accidents import forget_use
 
 CPU_SECONDS, WALL_SECONDS, MEMORY_BYTES = 20, 120, 2 * 2**30
 NUMBERS = ("0", "-1", "nan", "inf", "1e308", "1e-320", "999999999", "9" * 30)
@@ -133,8 +132,7 @@ def furnish(folder):
     result = _run(folder, [["ingest", "m", "--losses", "losses.csv"], ["tick"]])
     assert result == (0, ""), result
     # Each case runs on a copy, which would otherwise be dormant.
-    with SqlLedger("sqlite:///roigate.db", folder) as ledger, ledger.write() as tx:
-        put_in_charge(tx.connection)
+    forget_use(folder / "roigate.toml")
 
 
 def outcome_of(case, template):

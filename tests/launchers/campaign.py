@@ -14,6 +14,7 @@ from roigate.ledger.database import SqlLedger
 from tests.launchers.cloud import MINUTE, SPOT, Cloud, Fate
 from tests.launchers.fleet import Fleet, config_text
 from tests.launchers.in_memory import InMemory
+from tests.ledger.accidents import lose_spend_files
 from tests.site import START
 
 MAX_TICKS = 600
@@ -124,6 +125,7 @@ class Campaign:
         """`client` is the layer under the faults. `alter(fleet)` can take a part of the controller out."""
         with closing(sqlite3.connect(self._ledger.path)) as used:
             self._empty.backup(used)
+        lose_spend_files(self._ledger)
         memory = InMemory()
         cloud = Stormy(seed, client or (lambda _: memory), START, workers_s3)
         draw = cloud.random

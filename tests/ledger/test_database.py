@@ -16,8 +16,9 @@ from roigate.daemon.tasks.retention import apply_retention
 from roigate.domain.errors import InputError, LedgerError
 from roigate.domain.records import VersionRecord
 from roigate.ledger.admin.leader_lock import Leadership
-from roigate.ledger.database import SqlLedger, parse_url
+from roigate.ledger.database import SqlLedger
 from roigate.ledger.schema.control import metadata
+from roigate.ledger.urls import parse_url
 from tests.site import DAY, model_table
 
 

@@ -244,11 +244,13 @@ def test_a_gate_with_no_daemon_alerts_when_a_cap_holds_a_model_past_max_age(star
         top = f'alerts.webhook = "{hook.url}"\nbudget.monthly_usd = %d'
         more = 'schedule = "0 3 * * 1"\nmax_age = "9d"'
         site = start(config(more=more, top=top % 30))
-        assert not ask(site).train
+        answer = ask(site)
+        assert not answer.train
         for _ in range(2):
-            assert "overdue" in [each.kind for each in raise_alerts(site.app, "demand", site.now)]
+            assert "overdue" in [each.kind for each in raise_alerts(site.app, answer, site.now)]
         assert sum(headline("overdue") in title for title in hook.titles) == 1
         site.configure(config(more=more, top=top % 300))
-        assert ask(site, WEEK).train
-        assert "overdue" not in [each.kind for each in raise_alerts(site.app, "demand", site.now)]
+        answer = ask(site, WEEK)
+        assert answer.train
+        assert "overdue" not in [each.kind for each in raise_alerts(site.app, answer, site.now)]
         assert sum(headline("overdue") in title for title in hook.titles) == 2, "it has recovered"

@@ -9,11 +9,7 @@ from roigate.cli.output import ConfigOption, JsonOption, print_json, say
 
 if TYPE_CHECKING:
     from roigate.ledger.admin.backup import Copied, Place
-
-_PAUSED = (
-    "Every model is paused, since a backup knows nothing of what was spent after it. "
-    "Lower budget.monthly_usd by that much for this month, then run `roigate resume`."
-)
+    from roigate.ledger.admin.spend_files import SpendFiles
 
 
 def backup(
@@ -29,8 +25,9 @@ def backup(
     from roigate.cli.progress import stages
     from roigate.ledger.admin import backup as backups
 
+    (state, files), place = ledger_of(config), backups.locate(target)
     with stages() as stage:
-        copied = (backups.move if move else backups.back_up)(_state(config), backups.locate(target), stage)
+        copied = backups.move(state, place, stage, files) if move else backups.back_up(state, place, stage)
     if as_json:
         print_json(copied)
         return
@@ -50,32 +47,52 @@ def restore(
     """Put a backup or other copy in charge, at `state`. Its original must never run again."""
     from roigate.cli.progress import stages
     from roigate.ledger.admin import backup as backups
-    from roigate.ledger.database import shown
+    from roigate.ledger.urls import shown
 
-    state = _state(config)
+    state, files = ledger_of(config)
     if backup is None:
-        (dormant, paused), name = backups.take_charge(state), shown(state)
+        (dormant, carried_usd), name = backups.take_charge(state, files), shown(state)
+        changed = dormant is not None
         if as_json:
-            print_json({"target": name, "changed": dormant is not None, "paused": paused})
+            print_json({"target": name, "changed": changed, "paused": changed, "carried_usd": carried_usd})
         else:
-            say(f"{name} is {'now' if dormant else 'already'} in charge." + f"\n{_PAUSED}" * paused)
+            say(
+                f"{name} is now in charge.\n{_paused(carried_usd)}"
+                if changed
+                else f"{name} is already in charge."
+            )
         return
     with stages() as stage:
-        copied = backups.restore(backups.locate(backup), state, stage)
+        copied = backups.restore(backups.locate(backup), state, stage, files)
     if as_json:
         print_json(copied)
         return
     _show(copied)
-    if copied.paused:
-        say(_PAUSED)
+    say(_paused(copied.carried_usd))
 
 
-def _state(path: Path | None) -> "Place":
+def ledger_of(path: Path | None) -> "tuple[Place, SpendFiles]":
     from roigate.config.load import load_config
-    from roigate.ledger.database import parse_url
+    from roigate.ledger.urls import parse_url
+    from roigate.wiring.ledger import spend_files
 
     config = load_config(path)
-    return parse_url(config.state.get_secret_value(), config.folder)
+    return parse_url(config.state.get_secret_value(), config.folder), spend_files(config)
+
+
+def carried_over(usd: float) -> str:
+    from roigate_policies.money import dollars
+
+    known = f"The {dollars(usd)} that this machine knows was spent meanwhile counts in its month's budget. "
+    lacking = f"If {'more' if usd else 'anything'} was spent this month that the ledger lacks"
+    return f"{known * bool(usd)}{lacking}, lower budget.monthly_usd by that much."
+
+
+def _paused(carried_usd: float) -> str:
+    return (
+        "Every model is paused, since a copy knows nothing of what came after it. "
+        f"{carried_over(carried_usd)} Then run `roigate resume`."
+    )
 
 
 def _show(copied: "Copied") -> None:

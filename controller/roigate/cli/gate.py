@@ -29,7 +29,8 @@ def gate(
     from datetime import UTC, datetime, timedelta
 
     from roigate.domain.errors import InputError
-    from roigate.operations.gate import ask_gate, raise_alerts
+    from roigate.operations.alerts.outage import alerting_failure
+    from roigate.operations.gate import ask_gate, gate_of, raise_alerts
     from roigate.wiring.app import App, utc_now
     from roigate_policies.money import usd
 
@@ -44,9 +45,10 @@ def gate(
             raise InputError(
                 f"--slot: {slot} is in the future or over ten years ago; name this run's own time"
             )
-    with App.from_file(config) as app:
+    failed = "The gate failed, so the pipeline runs and is not booked"
+    with alerting_failure(config, failed, gate_of(model)), App.from_file(config) as app:
         answer = ask_gate(app, model, now, scheduled)
-        for alert in raise_alerts(app, model, now):
+        for alert in raise_alerts(app, answer, now):
             say(f"alert: {model}: {alert.message}", error=True)
     if json:
         print_json(answer)
@@ -54,7 +56,7 @@ def gate(
         dry = "" if answer.binding else f"Dry run: the gate would {'train' if answer.advised else 'skip'}. "
         say(f"{'train' if answer.train else 'skip'}: {dry}{answer.reason}")
         facts = [f"Slot {when(answer.slot)} UTC{', answered before' if answer.repeated else ''}."]
-        if answer.train:
+        if answer.train and answer.guard != "ledger":
             booked = answer.booked_usd
             facts.append(
                 "Nothing is booked, for want of a price." if booked is None else f"Booked {usd(booked)}."

@@ -9,7 +9,8 @@ from roigate.domain.errors import InputError
 from roigate.domain.formatting import when
 
 Models = Annotated[
-    list[str] | None, typer.Argument(metavar="[MODEL]...", help="Every model if none is named.")
+    list[str] | None,
+    typer.Argument(metavar="[MODEL]...", help="If none is named, every model, and any added later."),
 ]
 
 
@@ -56,11 +57,14 @@ def pause(
         app = running
     with app:
         names = models or list(app.config.models)
-        until = requests.pause(app, names, utc_now(), length, reason[:500])
+        until = requests.pause(app, models, utc_now(), length, reason[:500])
+        unused = None if app.ledger.has_decided() else str(app.ledger)
     if as_json:
         print_json({"paused": names, "until": None if length is None else until})
     else:
         say(f"Paused {_listed(names)} until {'resumed' if length is None else when(until) + ' UTC'}.")
+    if unused:
+        say(f"No tick or gate has used {unused} yet. If one is running, it has another `state`.", error=True)
 
 
 def resume(models: Models = None, config: ConfigOption = None, as_json: JsonOption = False) -> None:
@@ -70,7 +74,7 @@ def resume(models: Models = None, config: ConfigOption = None, as_json: JsonOpti
 
     with App.from_file(config) as app:
         names = models or list(app.config.models)
-        requests.resume(app, names)
+        requests.resume(app, models)
     if as_json:
         print_json({"resumed": names})
     else:

@@ -16,14 +16,17 @@ def run(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 
     share_one_heap()
     load_numpy_on_one_thread()
-    from roigate.daemon.loop import Loop
+    from roigate.daemon.loop import UNWATCHED, Loop
     from roigate.daemon.server import Daemon
+    from roigate.operations.alerts.outage import alerting_failure
     from roigate.operations.logs import log_as_json
     from roigate.wiring.app import App
 
-    app = App.from_file(config)
-    app.verify()
-    daemon = Daemon(Loop(app))
+    with alerting_failure(config, UNWATCHED):
+        app = App.from_file(config)
+        app.verify()
+        loop = Loop(app)
+    daemon = Daemon(loop)
     log_as_json()
     if as_json:
         print_json({"url": daemon.url})
@@ -39,20 +42,22 @@ def tick(
     from contextlib import closing
 
     from roigate.cli.progress import pauses
-    from roigate.daemon.loop import Loop
+    from roigate.daemon.loop import UNWATCHED, Loop
+    from roigate.operations.alerts.outage import alerting_failure
     from roigate.wiring.app import App
 
-    app = App.from_file(config)
-    app.verify()
-    with closing(Loop(app)) as loop:
-        report, pause = loop.once(), pauses()
-        while wait and report and report.running:
-            next(pause)
-            if (later := loop.once()) is None:
-                break
-            report.extend(later)
-        with app.ledger.read() as tx:
-            alerts = tx.incidents.open()
+    with alerting_failure(config, UNWATCHED):
+        app = App.from_file(config)
+        app.verify()
+        with closing(Loop(app)) as loop:
+            report, pause = loop.once(), pauses()
+            while wait and report and report.running:
+                next(pause)
+                if (later := loop.once()) is None:
+                    break
+                report.extend(later)
+            with app.ledger.read() as tx:
+                alerts = tx.incidents.open()
     if as_json:
         parts = ("decisions", "opened", "ended", "running", "swept")
         print_json(

@@ -68,10 +68,9 @@ def _run(app: "App", request: "ScoreRequest") -> "Job":
     from roigate.cli.progress import pauses
     from roigate.control.jobs.reconcile import reconcile_job
     from roigate.control.jobs.score import open_score_jobs
-    from roigate.ledger.admin.fencing import insist_in_charge
     from roigate.wiring.app import utc_now
 
-    insist_in_charge(app.ledger)
+    app.ledger.insist_in_charge()
     jobs, held = open_score_jobs(app.controller, [request], utc_now(), share=1.0)
     if held:
         raise RoigateError(f"nothing was launched, because {held[request.model]}")

@@ -1,6 +1,7 @@
 """`roigate init` and `roigate check`."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -8,8 +9,17 @@ from roigate.cli.output import ConfigOption, JsonOption, print_json, say
 from roigate.domain.errors import InputError
 
 
-def init(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def init(
+    new_ledger: Annotated[
+        bool, typer.Option("--new-ledger", help="Write no config, but start a ledger in place of a lost one.")
+    ] = False,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Write a starter config. It never overwrites one."""
+    if new_ledger:
+        _start_ledger(config, as_json)
+        return
     path = config or Path("roigate.toml")
     try:
         with path.open("x") as file:
@@ -22,6 +32,19 @@ def init(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         print_json({"config": str(path)})
     else:
         say(f"Wrote {path}. Name your model in it, then run `roigate check`.")
+
+
+def _start_ledger(config: Path | None, as_json: bool) -> None:
+    from roigate.cli.backup import carried_over, ledger_of
+    from roigate.ledger.admin.backup import start_afresh
+    from roigate.ledger.urls import shown
+
+    state, files = ledger_of(config)
+    carried_usd = start_afresh(state, files)
+    if as_json:
+        print_json({"ledger": shown(state), "carried_usd": carried_usd})
+    else:
+        say(f"Started a new ledger at {shown(state)}. {carried_over(carried_usd)}")
 
 
 def check(config: ConfigOption = None, as_json: JsonOption = False) -> None:

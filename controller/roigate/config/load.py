@@ -71,11 +71,31 @@ def load_config(path: Path | None = None) -> Config:
 
 
 def bare_config(path: Path | None, models: Iterable[str] = ()) -> Config:
-    """Of a config with faults, only where its ledger is. The models get no settings of their own."""
+    """Of a config with faults, only `state` and `work_dir`. The models get no settings of their own."""
     path = path or Path("roigate.toml")
-    state = os.environ.get("ROIGATE_STATE") or _read(path).get("state")
     tree: Tree = {"models": {name: {} for name in models}}
-    config = Config.model_validate(tree if state is None else tree | {"state": str(state)})
+    for key in ("state", "work_dir"):
+        if value := os.environ.get(f"ROIGATE_{key.upper()}") or _read(path).get(key):
+            tree[key] = str(value)
+    config = Config.model_validate(tree)
+    config._path = path.resolve()
+    return config
+
+
+def salvage_config(path: Path | None) -> Config:
+    """As much as is needed to send an alert, from a config that may have any fault or be gone."""
+    path, written, variables, tree = path or Path("roigate.toml"), Tree(), Tree(), Tree()
+    with suppress(InputError):
+        written = _read(path)
+    with suppress(SettingsError):
+        variables = _Variables(Config)()
+    found = _merged(written, variables)
+    alerts = found["alerts"] if isinstance(found.get("alerts"), dict) else {}
+    for part in ({"work_dir": found.get("work_dir")}, *({"alerts": {key: alerts[key]}} for key in alerts)):
+        with suppress(ValidationError):
+            Config.model_validate(part)
+            tree = _merged(tree, part)
+    config = Config.model_validate(tree)
     config._path = path.resolve()
     return config
 

@@ -13,7 +13,7 @@ from roigate.config.load import load_config
 from roigate.control.incidents import FLEET
 from roigate.control.tick import TickReport, tick
 from roigate.daemon.tasks.runner import AFTER, BEFORE, BackgroundTask, run_task
-from roigate.daemon.work_folder import follow_move, note_spending
+from roigate.daemon.work_folder import follow_move
 from roigate.domain.errors import InputError, LedgerError, RoigateError
 from roigate.ledger.admin.clock_skew import keep_time
 from roigate.ledger.admin.leader_lock import Leadership
@@ -23,6 +23,7 @@ from roigate.operations.logs import log
 from roigate.wiring.app import App, utc_now
 
 HEALTH_GRACE_SECONDS = 5.0
+UNWATCHED = "No model is being watched"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,7 +44,7 @@ class Loop:
         self._tasks: dict[str, threading.Thread] = {}
         self._incidents: dict[int, tuple[str, str]] = {}
         self._last = Health(ok=False, role="starting", last_good_tick=None, tick_seconds=None, error="")
-        self._outage = OutageAlarm()
+        self._outage = OutageAlarm(app.config)
         self._good_at: float | None = None
         self._heartbeat: Heartbeat | None = None
 
@@ -58,6 +59,7 @@ class Loop:
         self._beat(Heartbeat.of(self.app, self.clock(), daemon=False))
         for name, task in AFTER.items():
             run_task(name, task, self.app, self.clock())
+        self._outage.report_and_wait(self.app.config, None)
         return report
 
     def wake(self) -> None:
@@ -75,9 +77,9 @@ class Loop:
                 log("tick failed", logging.ERROR, stack=not isinstance(error, RoigateError), error=str(error))
                 self._last = replace(self._last, error=str(error))
                 if not self.health().ok:
-                    self._outage.report(self.app.config.alerts, str(error))
+                    self._outage.report(self.app.config, f"{UNWATCHED}: {error}")
                 return
-            self._outage.report(self.app.config.alerts, None)
+            self._outage.report(self.app.config, None)
             role: Literal["leader", "standby"] = "leader" if leads else "standby"
             if role != self._last.role:
                 log("role", role=role)
@@ -143,8 +145,6 @@ class Loop:
             hashes = {name: each for name, each in controller.config_hashes.items() if name not in outdated}
             controller = replace(controller, config_hashes=hashes)
         report = tick(controller, now)
-        if any(job.quote.launches for job in report.opened):
-            note_spending(self.app)
         for entry in report.decisions:
             decision = entry.decision
             log(

@@ -1,6 +1,5 @@
-"""Keeping the ledger and `work_dir` in step, when one of them is moved or lost."""
+"""Keeping the ledger and `work_dir` in step, when the folder is moved."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from roigate.wiring.app import App
@@ -23,12 +22,3 @@ def follow_move(app: App) -> None:
                 if version.job_id and artifact.is_absolute() and not artifact.exists() and moved.is_dir():
                     tx.versions.set(model, version.name, artifact=str(moved))
         tx.metadata.set(_FACT, str(here))
-
-
-def note_spending(app: App) -> None:
-    """Leave a trace outside a SQLite ledger that money was spent from it, so that its loss is noticed."""
-    if (mark := app.spending_mark) is not None:
-        # The job is under way. If `work_dir` cannot be written, it fails with that cause.
-        with suppress(OSError):
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()

@@ -9,6 +9,8 @@ def stay_offline() -> None:
     """For the rest of this process."""
     os.environ.update(AWS_ACCESS_KEY_ID="testing", AWS_SECRET_ACCESS_KEY="testing")
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    # Its spend files then stay in its own folder.
+    os.environ["XDG_STATE_HOME"] = os.devnull
     refuse_other_hosts()
 
 

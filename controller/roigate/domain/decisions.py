@@ -25,6 +25,7 @@ Guard = Literal[
     "worker-limit",
     "max-age",
     "request",
+    "ledger",
 ]
 WAITING_FOR_FUNDS: tuple[Guard, ...] = ("model-budget", "budget", "pace", "worker-limit")
 

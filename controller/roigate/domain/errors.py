@@ -17,6 +17,10 @@ class LedgerError(TemporaryError):
     """The database is locked, full or out of reach. The transaction left nothing behind."""
 
 
+class DormantError(LedgerError):
+    """The ledger is missing, old or a copy, so it may not spend until an operator acts."""
+
+
 class SupersededError(RoigateError):
     """Another controller changed a job first, so this one must leave it alone."""
 

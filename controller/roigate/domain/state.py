@@ -8,6 +8,12 @@ from typing import Any
 UNTIL_RESUMED = datetime(9000, 1, 1, tzinfo=UTC)
 
 
+@dataclass(frozen=True, slots=True)
+class Pause:
+    until: datetime
+    reason: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelState:
     name: str

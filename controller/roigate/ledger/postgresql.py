@@ -1,7 +1,8 @@
 """What the ledger asks of PostgreSQL, whatever the server's own defaults are."""
 
-import os
+import re
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
@@ -14,11 +15,15 @@ FROZEN_SECONDS = 60.0
 """A session that holds a lock and has been silent for this long is ended by whoever wants the lock."""
 POOL_SIZE, POOL_OVERFLOW = 5, 15
 
-# Each end sees within about 15 seconds that the other's machine has gone without closing its socket.
-_SERVER_KEEP_ALIVE = "-c tcp_keepalives_idle=6 -c tcp_keepalives_interval=3 -c tcp_keepalives_count=3"
-# psycopg prepares a statement that it has run five times, and the server may then keep a plan that it made
-# while the table was nearly empty.
-_FRESH_PLANS = "-c plan_cache_mode=force_custom_plan"
+_SETTINGS = {
+    # Each end sees within about 15 seconds that the other's machine has gone without closing its socket.
+    "tcp_keepalives_idle": "6",
+    "tcp_keepalives_interval": "3",
+    "tcp_keepalives_count": "3",
+    # psycopg prepares a statement that it has run five times, and the server may then keep a plan that it
+    # made while the table was nearly empty.
+    "plan_cache_mode": "force_custom_plan",
+}
 _DEFAULTS = {
     "application_name": "roigate",
     "connect_timeout": 10,
@@ -52,10 +57,6 @@ class Lock(IntEnum):
 
 def make_engine(url: URL, lock_wait_seconds: float) -> Engine:
     arguments = {name: value for name, value in _DEFAULTS.items() if name not in url.query}
-    timeout = f"-c lock_timeout={lock_wait_seconds * 1000:.0f}"
-    # libpq reads the variable only where no options are given.
-    theirs = url.query.get("options", os.environ.get("PGOPTIONS", ""))
-    arguments["options"] = f"{_SERVER_KEEP_ALIVE} {_FRESH_PLANS} {theirs} {timeout}"
     arguments["client_encoding"] = "utf8"
     if len(url.normalized_query.get("host", ())) > 1 and "target_session_attrs" not in url.query:
         arguments["target_session_attrs"] = "read-write"
@@ -74,14 +75,27 @@ def make_engine(url: URL, lock_wait_seconds: float) -> Engine:
         raise InputError(
             'PostgreSQL needs an extra: in the roigate folder, pip install ".[postgres]"'
         ) from None
-    event.listen(engine, "connect", _prepare)
+    event.listen(engine, "connect", partial(_prepare, lock_wait_seconds))
     return engine
 
 
-def _prepare(connection: Any, _: object) -> None:
+def is_missing(error: BaseException | None) -> bool:
+    """A failure to connect carries no error code."""
+    return re.search(r'database ".*" does not exist', str(error)) is not None
+
+
+def _prepare(lock_wait_seconds: float, connection: Any, _: object) -> None:
+    """Settings are made once connected, since PgBouncer refuses a client that sends any at start-up."""
     encoding = connection.info.parameter_status("server_encoding")
     if encoding not in ("UTF8", "SQL_ASCII"):
         raise InputError(f"the database is in {encoding}, which cannot hold every id: create it as UTF8")
+    connection.execute("SELECT set_config('lock_timeout', %s, false)", [f"{lock_wait_seconds * 1000:.0f}"])
+    # What the URL's `options` or PGOPTIONS set is left alone.
+    connection.execute(
+        "SELECT set_config(name, value, false) FROM unnest(%s::text[], %s::text[]) AS ours (name, value) "
+        "JOIN pg_settings USING (name) WHERE source <> 'client'",
+        [list(_SETTINGS), list(_SETTINGS.values())],
+    )
     # `off` acknowledges a commit before it is on disk. Every other level is the operator's to choose.
     connection.execute(
         "SELECT set_config('synchronous_commit', 'on', false) "

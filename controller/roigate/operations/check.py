@@ -12,7 +12,6 @@ from roigate.domain.checks import CheckResult, Level
 from roigate.domain.decisions import DecisionContext
 from roigate.domain.errors import InputError, RoigateError
 from roigate.domain.settings.model import ModelSettings
-from roigate.ledger.admin.fencing import why_dormant
 from roigate.operations.heartbeat import daemon_status
 from roigate.operations.prices import refresh_prices
 from roigate.operations.status import left_the_config
@@ -45,8 +44,9 @@ def check_config(app: App) -> None:
 
 def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
     config = app.config
+    dormant = app.ledger.why_dormant()
     with app.ledger.read() as tx:
-        dormant, outdated = why_dormant(tx.connection), app.ingestor.outdated(tx)
+        outdated = app.ingestor.outdated(tx)
         running, gone = daemon_status(app, tx, now), left_the_config(app, tx, now)
     yield CheckResult("ok", "config", f"{len(config.models)} model(s); {_MODES[config.dry_run]}")
     if running.dry_run != config.dry_run:
@@ -55,7 +55,7 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
         if warning:
             yield CheckResult("warning", subject, warning)
     if dormant:
-        mend = "if that one will never run again, put this one in charge with `roigate restore`"
+        mend = "if no other will run again, put this one in charge with `roigate restore`"
         yield CheckResult("error", "ledger", f"{app.ledger} {dormant}: {mend}")
     else:
         yield CheckResult("ok", "ledger", str(app.ledger))

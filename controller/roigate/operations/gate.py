@@ -16,10 +16,11 @@ from roigate.control.gate import decide_slot, gate_context, slot_of, standing
 from roigate.control.observe import is_requested
 from roigate.control.ports import Transaction
 from roigate.domain.decisions import Funds, GateResult, PolicyResult
-from roigate.domain.errors import InputError, RoigateError, TemporaryError
+from roigate.domain.errors import DormantError, InputError, RoigateError, TemporaryError
 from roigate.domain.state import Incident
 from roigate.operations.alerts.channels import channels
 from roigate.operations.alerts.delivery import deliver
+from roigate.operations.alerts.outage import OutageAlarm
 from roigate.operations.heartbeat import daemon_status
 from roigate.wiring.app import App
 
@@ -28,10 +29,29 @@ _ATTEMPTS = 5
 
 def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = None) -> GateResult:
     """In a dry run the gate decides and records, and lets the pipeline run whatever it decided."""
-    settings, binding, controller = model_settings(app.config, name), not app.config.dry_run, app.controller
+    settings, binding = model_settings(app.config, name), not app.config.dry_run
     slot = slot_of(settings, scheduled or now)[0]
     if scheduled and not settings.slots:
         slot = scheduled
+    try:
+        app.ledger.insist_in_charge()
+        return _answer(app, name, slot, now)
+    except DormantError as error:
+        # Not an error, since a pipeline trains when its gate fails.
+        return GateResult(
+            model=name,
+            slot=slot,
+            next_slot=slot_of(settings, now)[1],
+            train=not binding,
+            reason=f"Held, because {error}.",
+            advised=False,
+            binding=binding,
+            guard="ledger",
+        )
+
+
+def _answer(app: App, name: str, slot: datetime, now: datetime) -> GateResult:
+    settings, binding, controller = app.config.models[name], not app.config.dry_run, app.controller
     for _ in range(_ATTEMPTS):
         with app.ledger.read() as tx:
             state = tx.models.get(name)
@@ -53,14 +73,28 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
     raise TemporaryError(f"{name} kept changing while the gate was deciding: try again")
 
 
-def raise_alerts(app: App, name: str, now: datetime) -> list[Incident]:
-    """The model's open alerts. Where no daemon does it, they are also sent to the channels."""
-    with app.ledger.read() as tx:
-        alerts = [each for each in tx.incidents.open() if each.subject == name]
-        watched = daemon_status(app, tx, now).daemon
-    if not watched:
-        for channel in channels(app.config.alerts):
-            # What a channel does not take stays owed, and the pipeline must get its answer.
+def gate_of(name: str) -> str:
+    """As an alert names it."""
+    return f"the gate of {name}"
+
+
+def raise_alerts(app: App, answer: GateResult, now: datetime) -> list[Incident]:
+    """The model's open alerts. Where no daemon does it, they are also sent to the channels.
+
+    It never fails, since the pipeline must get its answer. What a channel does not take stays owed.
+    """
+    OutageAlarm(app.config, gate_of(answer.model)).report_and_wait(app.config, None)
+    alarm, alerts = OutageAlarm(app.config, "the gate"), []
+    if answer.guard == "ledger":
+        runs = "Pipelines run, and are not booked" if answer.train else "Pipelines are told to skip"
+        alarm.report_and_wait(app.config, f"{runs}. {answer.reason}")
+        return []
+    alarm.report_and_wait(app.config, None)
+    with suppress(RoigateError):
+        with app.ledger.read() as tx:
+            alerts = [each for each in tx.incidents.open() if each.subject == answer.model]
+            watched = daemon_status(app, tx, now).daemon
+        for channel in () if watched else channels(app.config.alerts):
             with suppress(RoigateError):
                 deliver(channel, app, now)
     return alerts

@@ -7,10 +7,11 @@ from pathlib import Path
 from roigate.config.load import bare_config, model_settings
 from roigate.control.observe import observe
 from roigate.domain.errors import InputError, RoigateError
-from roigate.domain.state import UNTIL_RESUMED
-from roigate.ledger.admin.fencing import refuse_dormant
+from roigate.domain.state import UNTIL_RESUMED, Pause
+from roigate.ledger.read_only import ReadOnlyLedger
 from roigate.operations.heartbeat import daemon_status
 from roigate.wiring.app import App
+from roigate.wiring.ledger import open_ledger
 
 
 def is_dry_run(app: App, now: datetime) -> bool:
@@ -21,11 +22,11 @@ def is_dry_run(app: App, now: datetime) -> bool:
 
 def behind_bad_config(path: Path | None, now: datetime) -> App | None:
     """The ledger of a daemon that spends on under its old config, so that it can still be paused."""
-    with suppress(RoigateError), App(bare_config(path)) as bare:
-        if bare.ledger_file is None or bare.ledger_file.is_file():
-            with bare.ledger.read() as tx:
-                if daemon_status(bare, tx, now).daemon:
-                    return App(bare_config(path, tx.models.all()))
+    with suppress(RoigateError):
+        bare = bare_config(path)
+        with open_ledger(bare, ReadOnlyLedger) as ledger, ledger.read() as tx:
+            if daemon_status(App(bare), tx, now).daemon:
+                return App(bare_config(path, tx.models.all()))
     return None
 
 
@@ -33,21 +34,22 @@ def request_retrain(app: App, model: str, now: datetime) -> bool:
     """False if a training job is running already, since asking twice must not launch twice."""
     model_settings(app.config, model)
     with app.ledger.write() as tx:
-        refuse_dormant(tx.connection)
+        app.ledger.refuse_dormant(tx)
         if any(job.status == "running" for job in tx.jobs.latest(model, "train", 1)):
             return False
         tx.models.touch(model, requested_at=now)
     return True
 
 
-def pause(app: App, models: list[str], now: datetime, span: timedelta | None, reason: str) -> datetime:
+def pause(app: App, models: list[str] | None, now: datetime, span: timedelta | None, reason: str) -> datetime:
+    """With no `models`, the whole fleet, and so also those that are added or renamed later."""
     until = UNTIL_RESUMED if span is None else now + span
-    _change(app, models, paused_until=until, pause_reason=reason)
+    _set_pause(app, models, Pause(until, reason))
     return until
 
 
-def resume(app: App, models: list[str]) -> None:
-    _change(app, models, paused_until=None, pause_reason="")
+def resume(app: App, models: list[str] | None) -> None:
+    _set_pause(app, models, None)
 
 
 def request_rollback(app: App, model: str, target: str | None, now: datetime) -> tuple[str, str]:
@@ -59,7 +61,7 @@ def request_rollback(app: App, model: str, target: str | None, now: datetime) ->
             "or roll back yourself and send a versions record"
         )
     with app.ledger.write() as tx:
-        refuse_dormant(tx.connection)
+        app.ledger.refuse_dormant(tx)
         serving = observe(tx, model, settings, now, history=1).serving
         known = {version.name: version for version in tx.versions.all(model)}
         if target is None:
@@ -78,10 +80,14 @@ def request_rollback(app: App, model: str, target: str | None, now: datetime) ->
     return serving, target
 
 
-def _change(app: App, models: list[str], **changes: object) -> None:
-    for model in models:
+def _set_pause(app: App, models: list[str] | None, pause: Pause | None) -> None:
+    for model in models or ():
         model_settings(app.config, model)
     with app.ledger.write() as tx:
-        refuse_dormant(tx.connection)
-        for model in models:
-            tx.models.touch(model, **changes)
+        app.ledger.refuse_dormant(tx)
+        if not models:
+            tx.models.pause_fleet(pause)
+        for model in models or ():
+            tx.models.touch(
+                model, paused_until=pause and pause.until, pause_reason=pause.reason if pause else ""
+            )

@@ -14,7 +14,6 @@ from roigate.domain.decisions import DecisionEntry
 from roigate.domain.jobs import Job, JobKind, JobStatus
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Incident, VersionEntry
-from roigate.ledger.admin.fencing import why_dormant
 from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.heartbeat import daemon_status
 from roigate.wiring.app import App
@@ -82,7 +81,7 @@ class FleetStatus:
     month: datetime
     """Since when spending is counted. An earlier month than that of `time` while a clock leap is doubted."""
     dormant: str | None
-    """Why no tick runs on this ledger, if it is a copy."""
+    """Why nothing is spent from this ledger, if it is old or a copy."""
     dry_run: bool
     """The daemon's, while one runs."""
     last_tick: datetime | None
@@ -111,8 +110,9 @@ def fleet_status(
     """Without `versions`, the time taken does not grow with the history."""
     config, status_of = app.config, status_of or model_status
     chosen = config.models if model is None else {model: model_settings(config, model)}
+    dormant = app.ledger.why_dormant()
     with app.ledger.read() as tx:
-        month, dormant = budget_month(tx, now), why_dormant(tx.connection)
+        month = budget_month(tx, now)
         running, committed = tx.jobs.running(), tx.jobs.committed_usd(month)
         models = [status_of(tx, name, each, now, committed.get(name, 0.0)) for name, each in chosen.items()]
         mode = daemon_status(app, tx, now)

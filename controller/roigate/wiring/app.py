@@ -1,7 +1,6 @@
 """A config with its adapters. Each is made on first use, so that a quick command stays quick."""
 
 import hashlib
-import os
 import secrets
 from contextlib import suppress
 from dataclasses import replace
@@ -15,8 +14,9 @@ from roigate.config.schema import Config
 from roigate.control.controller import Controller
 from roigate.control.observe import Observation
 from roigate.control.ports import Launcher
-from roigate.domain.errors import InputError, RoigateError
-from roigate.ledger.database import SqlLedger, file_of, parse_url
+from roigate.domain.errors import InputError
+from roigate.ledger.database import SqlLedger
+from roigate.wiring.ledger import open_ledger, spend_files
 
 if TYPE_CHECKING:
     from roigate.evidence.join import EvidenceRules
@@ -44,31 +44,14 @@ class App:
 
     @cached_property
     def ledger(self) -> SqlLedger:
-        ledger = self._inherited or self._open_ledger()
+        ledger = self._inherited or open_ledger(self.config)
+        ledger.spend_files = spend_files(self.config)
         with ledger.read() as tx:
             missing = tx.models.missing(self.config.models)
         if missing:
             with ledger.write() as tx:
                 tx.models.add(missing, self._now or utc_now())
         return ledger
-
-    @property
-    def ledger_file(self) -> Path | None:
-        return file_of(parse_url(self.config.state.get_secret_value(), self.config.folder))
-
-    @property
-    def spending_mark(self) -> Path | None:
-        """Made at the first launch from a SQLite ledger, and kept apart from it."""
-        return (file := self.ledger_file) and self.config.work_folder / f"{file.name}.spent"
-
-    def _open_ledger(self) -> SqlLedger:
-        file, mark = self.ledger_file, self.spending_mark
-        if file and mark and os.path.exists(mark) and not os.path.exists(file):  # noqa: PTH110 - never raises
-            raise RoigateError(
-                f"the ledger {file} is gone, and a new one would spend this month's budget again. "
-                f"Put it back, run `roigate restore BACKUP`, or to start afresh delete {mark}"
-            )
-        return SqlLedger(self.config.state.get_secret_value(), self.config.folder)
 
     @cached_property
     def ingestor(self) -> "Ingestor":

@@ -5,9 +5,10 @@ from functools import cached_property
 from roigate.ledger.database import SqlLedger
 from roigate.ledger.read_only import ReadOnlyLedger
 from roigate.wiring.app import App
+from roigate.wiring.ledger import open_ledger
 
 
 class ReadOnlyApp(App):
     @cached_property
     def ledger(self) -> SqlLedger:
-        return ReadOnlyLedger(self.config.state.get_secret_value(), self.config.folder)
+        return open_ledger(self.config, ReadOnlyLedger)

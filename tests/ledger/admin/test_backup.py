@@ -15,6 +15,7 @@ from roigate.ledger import migrations
 from roigate.ledger.admin import backup, copy
 from roigate.ledger.admin.backup import locate
 from roigate.ledger.admin.leader_lock import Leadership
+from roigate.ledger.admin.spend_files import SpendFiles
 from roigate.ledger.database import SqlLedger
 from roigate.simulation.parallel import quietly
 from tests.ledger.databases import new_database
@@ -56,7 +57,7 @@ def contents(url):
                 {
                     tuple(row)
                     for row in tx.connection.execute(select(table))
-                    if row[0] not in ("dormant", "home", "restored")
+                    if row[0] not in ("dormant", "home", "restored", "position")
                 },
                 {
                     (
@@ -76,13 +77,13 @@ def contents(url):
 
 def assert_untouched(target, tmp_path):
     with pytest.raises(InputError, match="no ledger"):
-        backup.take_charge(locate(target))
+        backup.take_charge(locate(target), SpendFiles())
     assert not list(tmp_path.glob("*copy*"))
 
 
 def test_a_moved_ledger_is_the_same_and_carries_on_while_the_old_one_stops(used, state, target):
     before = contents(state)
-    copied = backup.move(locate(state), locate(target), quietly)
+    copied = backup.move(locate(state), locate(target), quietly, SpendFiles())
     assert contents(target) == before
     assert (copied.rows["examples"], copied.running_jobs) == (6, 1)
     with pytest.raises(LedgerError, match="was moved"):
@@ -127,7 +128,7 @@ def test_a_copy_that_differs_is_not_kept(used, state, target, tmp_path, monkeypa
 
     monkeypatch.setattr(copy, "_insert", insert_wrongly)
     with pytest.raises(RoigateError, match="table examples differs"):
-        backup.move(locate(state), locate(target), quietly)
+        backup.move(locate(state), locate(target), quietly, SpendFiles())
     assert_untouched(target, tmp_path)
     send(used, ["still in charge"])
 
@@ -145,13 +146,13 @@ def test_a_move_is_refused_while_a_daemon_is_in_charge(used, state, tmp_path):
     with closing(Loop(used.app, lambda: used.now)) as loop:
         loop._leadership.claim()
         with pytest.raises(RoigateError, match="stop every replica"):
-            backup.move(locate(state), locate(f"{tmp_path}/copy.db"), quietly)
+            backup.move(locate(state), locate(f"{tmp_path}/copy.db"), quietly, SpendFiles())
     assert_untouched(f"{tmp_path}/copy.db", tmp_path)
 
 
 def test_a_move_can_be_undone(used, state, tmp_path):
-    backup.move(locate(state), locate(f"{tmp_path}/copy.db"), quietly)
-    assert "was moved" in backup.take_charge(locate(state))[0]
+    backup.move(locate(state), locate(f"{tmp_path}/copy.db"), quietly, SpendFiles())
+    assert "was moved" in backup.take_charge(locate(state), SpendFiles())[0]
     send(used, ["taken again"])
 
 
@@ -176,7 +177,7 @@ def test_what_is_not_a_backup_is_not_restored(site, tmp_path):
     causes = {"missing.db": "no ledger", "notes.txt": "not a database", s.app.ledger.path: "may be in use"}
     for source, cause in causes.items():
         with pytest.raises(RoigateError, match=cause):
-            backup.restore(locate(str(tmp_path / source)), locate(target), quietly)
+            backup.restore(locate(str(tmp_path / source)), locate(target), quietly, SpendFiles())
     assert_untouched(target, tmp_path)
     assert not (tmp_path / "missing.db").exists()
 
@@ -245,7 +246,7 @@ def test_a_dump_of_a_restored_dump_is_dormant_though_new_servers_number_them_ali
 
     lead(postgres_url)
     with running_postgres(programs) as production, running_postgres(programs) as staging:
-        backup.take_charge(locate(restored := dumped(postgres_url, production)))
+        backup.take_charge(locate(restored := dumped(postgres_url, production)), SpendFiles())
         lead(restored)
         with pytest.raises(RoigateError, match="is a copy of"):
             lead(dumped(restored, staging))

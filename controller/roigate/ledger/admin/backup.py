@@ -13,11 +13,13 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from roigate.domain.errors import InputError, LedgerError, RoigateError
 from roigate.ledger import postgresql
-from roigate.ledger.admin import fencing
+from roigate.ledger.admin import fencing, handover
 from roigate.ledger.admin.copy import Progress, copy_tables
 from roigate.ledger.admin.leader_lock import Leadership
-from roigate.ledger.database import LOCK_WAIT_SECONDS, SqlLedger, file_of, parse_url, shown
+from roigate.ledger.admin.spend_files import SpendFiles
+from roigate.ledger.database import LOCK_WAIT_SECONDS, SqlLedger
 from roigate.ledger.repositories.jobs import Jobs
+from roigate.ledger.urls import file_of, parse_url, shown
 
 Place: TypeAlias = URL
 
@@ -29,6 +31,8 @@ class Copied:
     rows: dict[str, int]
     running_jobs: int
     paused: bool = False
+    carried_usd: float = 0.0
+    """Known to have been spent since the copy was made. It counts in the budget."""
 
 
 def locate(text: str) -> Place:
@@ -37,50 +41,76 @@ def locate(text: str) -> Place:
     try:
         return parse_url(url, Path())
     except InputError:
-        if "://" in text or not text:
-            raise InputError('name a file, or a database as "postgresql://user@host/database"') from None
-        raise InputError(f"the folder of {text} does not exist") from None
+        raise InputError('name a file, or a database as "postgresql://user@host/database"') from None
 
 
 def back_up(source: Place, target: Place, progress: Progress) -> Copied:
     """One moment of a ledger that may be in use. The copy is dormant."""
     with _opened(source) as ledger, ledger.read() as tx, _created(target) as copy:
         copied = _copy(tx.connection, copy, source, target, progress)
-        fencing.mark_as_copy(copy, shown(source))
+        handover.mark_as_copy(copy, shown(source))
     return copied
 
 
-def restore(source: Place, target: Place, progress: Progress) -> Copied:
-    with _opened(source) as ledger, ledger.read() as tx, _created(target) as copy:
-        if not fencing.why_dormant(tx.connection):
+def restore(source: Place, target: Place, progress: Progress, spend_files: SpendFiles) -> Copied:
+    """If it is cut short, the target is a dormant backup or is not there."""
+    with _opened(source) as ledger, ledger.read() as tx:
+        # What is known of the target can show that the source is not the ledger in use.
+        files = spend_files.read(target, own_id := fencing.ledger_id(tx.connection))
+        succeeds = any(
+            (file.record.ledger_id, file.record.address) == (own_id, shown(target)) for file in files
+        )
+        if not (succeeds or ledger.why_dormant()):
             raise InputError(
                 f"{ledger} is not a backup, and may be in use: from its own config, run "
                 "`roigate backup TARGET --move`"
             )
-        copied = _copy(tx.connection, copy, source, target, progress)
-        paused = fencing.pause_if_backup(copy)
-        fencing.put_in_charge(copy)
-    return replace(copied, paused=paused)
+    copied = back_up(source, target, progress)
+    return replace(copied, paused=True, carried_usd=take_charge(target, spend_files)[1])
 
 
-def move(source: Place, target: Place, progress: Progress) -> Copied:
+def move(source: Place, target: Place, progress: Progress, spend_files: SpendFiles) -> Copied:
     """Wherever this is cut short, at most one of the two is in charge."""
-    with _opened(source) as ledger, _leading(ledger), ledger.write() as tx:
+    with _opened(source, spend_files) as ledger, _leading(ledger), ledger.write() as tx:
         with _created(target) as copy:
             copied = _copy(tx.connection, copy, source, target, progress)
-            fencing.mark_as_copy(copy, shown(source))
-        fencing.mark_as_moved(tx.connection, shown(target))
-    with _opened(target) as ledger, ledger.write() as tx:
-        fencing.put_in_charge(tx.connection)
+            handover.mark_as_copy(copy, shown(source))
+        handover.mark_as_moved(tx.connection, shown(target))
+    with _opened(target, spend_files) as ledger:
+        _put_in_charge(ledger, pause=False)
     return copied
 
 
-def take_charge(url: Place) -> tuple[str | None, bool]:
-    """Returns why the ledger was dormant, if it was, and whether its models are now paused."""
-    with _opened(url) as ledger, ledger.write() as tx:
-        dormant, paused = fencing.why_dormant(tx.connection), fencing.pause_if_backup(tx.connection)
-        fencing.put_in_charge(tx.connection)
-    return dormant, paused
+def take_charge(url: Place, spend_files: SpendFiles) -> tuple[str | None, float]:
+    """Pause a dormant ledger and put it in charge. Returns why it was dormant, and the dollars it lacked."""
+    with _opened(url, spend_files) as ledger:
+        dormant = ledger.why_dormant()
+        return dormant, _put_in_charge(ledger, pause=True) if dormant else 0.0
+
+
+def start_afresh(url: Place, spend_files: SpendFiles) -> float:
+    """Make a new ledger in place of a lost one. Returns the dollars that it carries over from that."""
+    with (
+        SqlLedger(_text(url), upgrade=False, spend_files=spend_files, afresh=True) as ledger,
+        ledger.read() as tx,
+    ):
+        if inspect(tx.connection).get_table_names():
+            raise InputError(
+                f"{ledger} is not empty, and roigate overwrites nothing: move it away first, or put it in "
+                "charge with `roigate restore`"
+            )
+    with SqlLedger(_text(url), spend_files=spend_files, afresh=True) as ledger:
+        return _put_in_charge(ledger, pause=False)
+
+
+def _put_in_charge(ledger: SqlLedger, *, pause: bool) -> float:
+    files = ledger.read_spend_files()
+    with ledger.write() as tx:
+        carried_usd = handover.put_in_charge(tx.connection, files)
+        if pause:
+            handover.pause_restored(tx.connection)
+    ledger.update_spend_files()
+    return carried_usd
 
 
 @contextmanager
@@ -99,7 +129,11 @@ def _copy(original: Connection, copy: Connection, source: Place, target: Place, 
     return Copied(shown(source), shown(target), rows, len(Jobs(copy).running()))
 
 
-def _opened(url: Place) -> SqlLedger:
+def _text(url: Place) -> str:
+    return url.render_as_string(hide_password=False)
+
+
+def _opened(url: Place, spend_files: SpendFiles | None = None) -> SqlLedger:
     """Opening a ledger that is not there would make an empty one, and that would be copied.
 
     An older one is left in its format, since a backup is what lets an upgrade be undone.
@@ -108,7 +142,7 @@ def _opened(url: Place) -> SqlLedger:
         with _connected(url, shown(url)) as connection:
             found = inspect(connection).has_table("alembic_version")
         if found:
-            return SqlLedger(url.render_as_string(hide_password=False), upgrade=False)
+            return SqlLedger(_text(url), upgrade=False, spend_files=spend_files)
     raise InputError(f"there is no ledger at {shown(url)}")
 
 
@@ -126,6 +160,8 @@ def _created(url: Place) -> Iterator[Connection]:
             yield connection
             connection.commit()
         return
+    if not path.parent.is_dir():
+        raise InputError(f"the folder of {path} does not exist")
     _refuse_existing(path)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as folder:
         draft = Path(folder, "draft")

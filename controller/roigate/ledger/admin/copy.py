@@ -18,7 +18,7 @@ _PAGE_ROWS = 5_000
 
 def copy_tables(source: Connection, target: Connection, progress: Progress) -> dict[str, int]:
     """Both are inside a transaction, and `target` has no tables. Returns the rows of each table."""
-    migrations.upgrade(target, migrations.stored_format(source))
+    migrations.upgrade(target, migrations.stored_format(source) or "head")
     if target.dialect.name == "postgresql":
         postgresql.sort_text_by_bytes(target)
     # What the migrations made, so that no table depends on its module having been imported.

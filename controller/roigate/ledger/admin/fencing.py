@@ -1,120 +1,183 @@
-"""Which of a ledger's copies is the real one.
+"""The one rule on which ledger may spend: the original, holding all that is known to have been spent.
 
-Copies share the id that tags workers. Two in charge at once would each end the other's workers as
-orphans, launch the same retrains, and spend the budget twice. So all but one are dormant.
+Any other is dormant, since it would spend the budget again. Copies also share the id that tags workers, so
+two in charge would end each other's workers as orphans.
 
-A backup is marked as it is made. A copy made by other means is told by its home, which is an address and
-the numbers under which the system keeps the file or database. A rename, a mount in a container or a
-fail-over changes only the first, and a restore in place only the second. A copy changes both.
+A ledger notes its home, by which it can tell that it is a copy. The spend files note its position, by which
+it is known to be missing, old or the wrong one.
 """
 
 import socket
-from pathlib import Path
+from collections.abc import Sequence
+from datetime import datetime
 
 import msgspec
-from sqlalchemy import Connection, delete, update
+from sqlalchemy import URL, Connection, select
 
-from roigate.domain.errors import LedgerError, RoigateError
-from roigate.domain.state import UNTIL_RESUMED
-from roigate.ledger.database import SqlLedger, shown
+from roigate.domain.calendar import month_bounds
+from roigate.domain.errors import DormantError, LedgerError
+from roigate.domain.formatting import when
+from roigate.domain.jobs import Job
+from roigate.ledger.admin.file_identity import FileIdentity, identify
+from roigate.ledger.admin.spend_files import Position, SpendFile, SpendFiles, SpendRecord, beside
+from roigate.ledger.repositories.jobs import Jobs
 from roigate.ledger.repositories.metadata import Metadata
-from roigate.ledger.schema.control import facts, models
+from roigate.ledger.schema.control import jobs
+from roigate.ledger.urls import file_of, shown
 
-_DORMANT, _HOME, _RESTORED = "dormant", "home", "restored"
-_BACKUP = "is a backup of"
-_MOVED = "this ledger was moved by roigate backup: point state at the new one"
+DORMANT, HOME, RESTORED, POSITION = "dormant", "home", "restored", "position"
 # New servers give a dump the same object ids, so the transaction that put one in charge is counted too.
 _NUMBERS = (
     "SELECT concat_ws('/', oid, 'facts'::regclass::oid, "
-    f"(SELECT xmin FROM facts WHERE name = '{_RESTORED}')) "
+    f"(SELECT xmin FROM facts WHERE name = '{RESTORED}')) "
     "FROM pg_database WHERE datname = current_database()"
 )
-# Every batch of records that is stored updates its model's row, so one trigger stops them all, even
-# those of a process that has had the ledger open since before the move.
-_SEAL = {
-    "sqlite": [f"CREATE TRIGGER moved BEFORE UPDATE ON models BEGIN SELECT RAISE(ABORT, '{_MOVED}'); END"],
-    "postgresql": [
-        "CREATE FUNCTION roigate_moved() RETURNS trigger LANGUAGE plpgsql "
-        f"AS $$BEGIN RAISE '{_MOVED}'; END$$",
-        "CREATE TRIGGER moved BEFORE UPDATE ON models EXECUTE FUNCTION roigate_moved()",
-    ],
-}
-_UNSEAL = {
-    "sqlite": "DROP TRIGGER IF EXISTS moved",
-    "postgresql": "DROP FUNCTION IF EXISTS roigate_moved CASCADE",
-}
 
 
 class _Home(msgspec.Struct, frozen=True):
     address: str
     numbers: str
+    """Under which the system keeps the file or database."""
+    born_ns: int | None = None
 
 
-def insist_in_charge(ledger: SqlLedger) -> None:
-    """Call it before anything is launched. Raises for a dormant ledger, and notes the home of any other."""
-    with ledger.read() as tx:
-        refuse_dormant(tx.connection)
-        noted, home = tx.metadata.get(_HOME), msgspec.json.encode(_home(tx.connection)).decode()
-    if home != noted:
-        with ledger.write() as tx:
-            tx.metadata.set(_HOME, home)
+def refuse_new(url: URL, spend_files: SpendFiles, files: Sequence[SpendFile], fault: str) -> None:
+    """Raises unless a new ledger may be made at `url`, where there is none to open."""
+    if other := next((file for file in files if _binds(file.record, url, spend_files)), None):
+        raise DormantError(
+            f"the ledger {shown(url)} {fault}, and {_described(other)}. A new one would spend the budget "
+            "again, so nothing is spent. Check `state` and ROIGATE_STATE, put the ledger back, or run "
+            "`roigate restore BACKUP`. If it is lost for good, run `roigate init --new-ledger`"
+        )
 
 
-def refuse_dormant(connection: Connection) -> None:
-    if dormant := why_dormant(connection):
-        raise RoigateError(
-            f"the ledger {shown(connection.engine.url)} {dormant}, so nothing is decided on it. Point "
-            "`state` at that ledger or, if it will never run again, put this one in charge with "
+def refuse_dormant(connection: Connection, spend_files: SpendFiles, files: Sequence[SpendFile]) -> None:
+    if dormant := why_dormant(connection, spend_files, files):
+        raise DormantError(
+            f"the ledger {shown(connection.engine.url)} {dormant}, so nothing is spent from it. Point "
+            "`state` at the right ledger or, if no other will run again, put this one in charge with "
             "`roigate restore`"
         )
 
 
-def why_dormant(connection: Connection) -> str | None:
-    """Words that follow the ledger's name in a message."""
-    stored = Metadata(connection)
-    if (marked := stored.get(_DORMANT)) or (noted := stored.get(_HOME)) is None:
+def why_dormant(connection: Connection, spend_files: SpendFiles, files: Sequence[SpendFile]) -> str | None:
+    """Words that follow the ledger's name in a message.
+
+    `files` were read before the transaction began, or under its write lock. Read later, they could be ahead.
+    """
+    facts, url = Metadata(connection), connection.engine.url
+    if marked := facts.get(DORMANT):
         return marked
-    was, home = msgspec.json.decode(noted, type=_Home), _home(connection)
-    return (
-        None if was.address == home.address or was.numbers == home.numbers else f"is a copy of {was.address}"
+    own_id, own = ledger_id(connection), position(connection)
+    if own_id is None or _lacks_job(connection, own):
+        return "has had rows deleted"
+    for file in files:
+        record, known = file.record, file.record.position
+        if record.ledger_id != own_id:
+            overruled = record.address == shown(url) and known.epoch < own.epoch
+            if _binds(record, url, spend_files) and not overruled:
+                return f"is not the one in charge: {_described(file)}"
+        elif known.epoch > own.epoch:
+            return f"is older than the one that was put in charge at {record.address}, as {file.path} shows"
+        elif known.order > own.order or (known.epoch == own.epoch and _lacks_job(connection, known)):
+            return f"is older than what was spent: {_described(file)}"
+    return _why_a_copy(connection, [file for file in files if file.record.ledger_id == own_id])
+
+
+def ledger_id(connection: Connection) -> str | None:
+    return Metadata(connection).get("controller_id")
+
+
+def position(connection: Connection) -> Position:
+    if noted := Metadata(connection).get(POSITION):
+        return msgspec.json.decode(noted, type=Position)
+    return Position()
+
+
+def note_position(connection: Connection, new: Position) -> None:
+    Metadata(connection).set(POSITION, msgspec.json.encode(new).decode())
+
+
+def is_settled(connection: Connection) -> bool:
+    """Whether `settle` has nothing to do."""
+    facts = Metadata(connection)
+    return facts.get(POSITION) is not None and facts.get(HOME) == _encoded_home(connection)
+
+
+def settle(connection: Connection, job: Job | None = None) -> None:
+    """Note the home of a ledger that may spend, and count `job` if one was booked or changed."""
+    facts = Metadata(connection)
+    # A ledger from before positions were kept may have spent already.
+    job = job or (None if facts.get(POSITION) else Jobs(connection).last_paid())
+    old = position(connection)
+    note_position(connection, Position(old.epoch, old.serial + 1, job.id, job.created_at) if job else old)
+    facts.set(HOME, _encoded_home(connection))
+
+
+def spend_record(connection: Connection) -> SpendRecord:
+    booked = Jobs(connection)
+    month: datetime | None = (last := booked.last_booking_time()) and month_bounds(last)[0]
+    return SpendRecord(
+        ledger_id=ledger_id(connection) or "",
+        address=shown(connection.engine.url),
+        position=position(connection),
+        month=month,
+        by_model_usd={name: usd for name, usd in booked.committed_usd(month).items() if usd} if month else {},
     )
 
 
-def mark_as_copy(connection: Connection, original: str) -> None:
-    Metadata(connection).set(_DORMANT, f"{_BACKUP} {original}")
+def _binds(record: SpendRecord, url: URL, spend_files: SpendFiles) -> bool:
+    """Whether the recorded ledger rules out another at `url`. One that was only tried out does not."""
+    forgotten = record.from_variable and not spend_files.from_variable
+    return record.position.serial > 0 or (record.address != shown(url) and (record.live or forgotten))
 
 
-def mark_as_moved(connection: Connection, successor: str) -> None:
-    Metadata(connection).set(_DORMANT, f"was moved to {successor}")
-    for statement in _SEAL[connection.dialect.name]:
-        connection.exec_driver_sql(statement)
+def _described(file: SpendFile) -> str:
+    record = file.record
+    if record.position.job_at is None:
+        return f"{file.path} shows that the ledger in use is {record.address}"
+    return f"{file.path} shows spending from {record.address} on {when(record.position.job_at)} UTC"
 
 
-def pause_if_backup(connection: Connection) -> bool:
-    """It knows nothing of what was spent since it was made, and would spend that again."""
-    if not (Metadata(connection).get(_DORMANT) or "").startswith(_BACKUP):
+def _lacks_job(connection: Connection, known: Position) -> bool:
+    if known.job_at is None or Jobs(connection).may_have_expired(known.job_at):
         return False
-    running = update(models).where(models.c.paused_until.is_distinct_from(UNTIL_RESUMED))
-    reason = "the ledger was restored from a backup"
-    connection.execute(running.values(paused_until=UNTIL_RESUMED, pause_reason=reason))
-    connection.execute(update(models).values(revision=models.c.revision + 1))
-    return True
+    return connection.scalar(select(jobs.c.id).where(jobs.c.id == known.job_id)) is None
 
 
-def put_in_charge(connection: Connection) -> None:
-    connection.execute(delete(facts).where(facts.c.name.in_([_DORMANT, _HOME])))
-    Metadata(connection).set(_RESTORED, "yes")
-    connection.exec_driver_sql(_UNSEAL[connection.dialect.name])
+def _why_a_copy(connection: Connection, files: Sequence[SpendFile]) -> str | None:
+    facts, url = Metadata(connection), connection.engine.url
+    if (noted := facts.get(HOME)) is None:
+        return None
+    was, home = msgspec.json.decode(noted, type=_Home), _home(connection)
+    if file_of(url) is None:
+        # Other machines spend from a server too, so no file here can show that a dump is up to date.
+        original, vouched = was.numbers == home.numbers, False
+    else:
+        same_file = was.numbers.isdigit() and _identity(was).matches(_identity(home))
+        # A folder that is copied over itself keeps the ledger's file, but not the spend file's.
+        original = same_file and all(file.original for file in files if file.path == beside(url))
+        vouched = any(file.original for file in files)
+    # A ledger from before spend files were kept has nothing to vouch for it.
+    put_back = was.address == home.address and (vouched or facts.get(POSITION) is None)
+    return None if original or put_back else f"is a copy of {was.address}"
+
+
+def _identity(home: _Home) -> FileIdentity:
+    return FileIdentity(int(home.numbers), home.born_ns)
+
+
+def _encoded_home(connection: Connection) -> str:
+    return msgspec.json.encode(_home(connection)).decode()
 
 
 def _home(connection: Connection) -> _Home:
-    name = shown(connection.engine.url)
-    if connection.dialect.name == "postgresql":
-        numbers = connection.exec_driver_sql(_NUMBERS).scalar_one()
-    else:
-        try:
-            # Not the device's number, which can change with a restart.
-            numbers = str(Path(name).stat().st_ino)
-        except OSError as error:
-            raise LedgerError(f"the ledger {name} cannot be used: {error.strerror}") from None
-    return _Home(f"{name} (last run on {socket.gethostname()})", numbers)
+    url = connection.engine.url
+    address = f"{shown(url)} (last run on {socket.gethostname()})"
+    if (path := file_of(url)) is None:
+        return _Home(address, connection.exec_driver_sql(_NUMBERS).scalar_one())
+    try:
+        file = identify(path)
+    except OSError as error:
+        raise LedgerError(f"the ledger {path} cannot be used: {error.strerror}") from None
+    return _Home(address, str(file.inode), file.born_ns)

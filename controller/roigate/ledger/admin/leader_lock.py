@@ -13,9 +13,8 @@ from typing import IO
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from roigate.domain.errors import LedgerError, RoigateError
+from roigate.domain.errors import DormantError, LedgerError
 from roigate.ledger import postgresql
-from roigate.ledger.admin.fencing import insist_in_charge
 from roigate.ledger.database import SqlLedger
 from roigate.ledger.postgresql import Lock
 
@@ -31,10 +30,8 @@ class Leadership:
         if not (self._claim_file() if self._ledger.path else self._claim_session()):
             return False
         try:
-            insist_in_charge(self._ledger)
-        except LedgerError:
-            raise
-        except RoigateError:
+            self._ledger.insist_in_charge()
+        except DormantError:
             self.release()
             raise
         return True

@@ -13,15 +13,18 @@ def known_formats() -> list[str]:
     return sorted(path.name[:4] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
 
 
-def stored_format(connection: Connection) -> str:
-    return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
-
-
-def is_current(connection: Connection) -> bool:
-    """Answered without Alembic, which is slow to import."""
+def stored_format(connection: Connection) -> str | None:
+    """None for an empty database. Answered without Alembic, which is slow to import."""
     if not inspect(connection).has_table("alembic_version"):
+        return None
+    stored: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return stored
+
+
+def is_current(stored: str | None) -> bool:
+    if stored is None:
         return False
-    stored, known = stored_format(connection), known_formats()
+    known = known_formats()
     if stored not in known:
         raise InputError(
             f"the ledger is in format {stored}, and this roigate knows formats up to {known[-1]}: "

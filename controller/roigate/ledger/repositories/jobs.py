@@ -1,5 +1,6 @@
 """Jobs, and the money that they have spent or reserved."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -8,7 +9,8 @@ import msgspec
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from roigate.domain.errors import SupersededError
-from roigate.domain.jobs import Job, JobKind
+from roigate.domain.jobs import DRY_RUN, Job, JobKind
+from roigate.ledger.repositories.metadata import Metadata
 from roigate.ledger.schema.control import jobs
 
 _DECODER = msgspec.json.Decoder(Job)
@@ -21,15 +23,26 @@ _LATEST = (
     .limit(bindparam("limit"))
 )
 _UPDATE = update(jobs).where(jobs.c.id == bindparam("job"), jobs.c.revision == bindparam("seen"))
+_CARRIED, _DROPPED = "carried_spend", "jobs_dropped_before"
+
+
+class _Carried(msgspec.Struct):
+    """Spent by jobs that a lost ledger held, and this one does not."""
+
+    month: datetime
+    by_model_usd: dict[str, float]
 
 
 class Jobs:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self._connection, self._facts = connection, Metadata(connection)
+        self.last_written: Job | None = None
+        """Of those that this transaction has added or changed, dry runs aside."""
 
     def add(self, job: Job) -> None:
         fixed = {"id": job.id, "model": job.model, "kind": job.kind, "created_at": job.created_at}
         self._connection.execute(insert(jobs), fixed | _changing(job))
+        self._note(job)
 
     def update(self, job: Job) -> Job:
         """Store the job, unless it has changed since it was read."""
@@ -37,6 +50,7 @@ class Jobs:
         parameters = {"job": job.id, "seen": job.revision, **_changing(stored)}
         if self._connection.execute(_UPDATE, parameters).rowcount != 1:
             raise SupersededError(f"another controller has changed job {job.id}")
+        self._note(stored)
         return stored
 
     def get(self, job_id: str) -> Job | None:
@@ -61,7 +75,7 @@ class Jobs:
 
     def committed_usd(self, since: datetime) -> dict[str, float]:
         """By model: the cost of the jobs that have ended since then, and what running jobs have reserved."""
-        totals: dict[str, float] = {}
+        totals = self._carried_usd(since)
         # Two queries, because each can use the index, and their disjunction cannot.
         for which in (jobs.c.ended_at >= since, jobs.c.ended_at.is_(None)):
             costs = select(jobs.c.model, jobs.c.cost_usd).where(which)
@@ -73,11 +87,53 @@ class Jobs:
         query = select(func.sum(jobs.c.cost_usd)).where(jobs.c.ended_at >= since, jobs.c.ended_at < until)
         return float(self._connection.scalar(query) or 0.0)
 
+    def last_booking_time(self) -> datetime | None:
+        """The latest time at which anything counts in a budget."""
+        ended = self._connection.scalar(select(func.max(jobs.c.ended_at)))
+        begun = self._connection.scalar(select(func.max(jobs.c.created_at)).where(jobs.c.ended_at.is_(None)))
+        carried = self._carried()
+        return max(filter(None, (ended, begun, carried.month if carried else None)), default=None)
+
+    def last_paid(self) -> Job | None:
+        paid = _BODIES.where(jobs.c.cost_usd > 0).order_by(jobs.c.number.desc()).limit(100)
+        return next((job for job in self._decode(paid) if job.quote.launcher != DRY_RUN), None)
+
+    def carry_over(self, month: datetime, by_model_usd: Mapping[str, float]) -> None:
+        """Count in that month's budgets what no job here accounts for."""
+        totals = self._carried_usd(month)
+        for model, usd in by_model_usd.items():
+            totals[model] = totals.get(model, 0.0) + usd
+        if any(by_model_usd.values()):
+            self._facts.set(_CARRIED, msgspec.json.encode(_Carried(month, totals)).decode())
+
+    def rename_carried(self, old: str, new: str) -> None:
+        if (carried := self._carried()) and (usd := carried.by_model_usd.get(old)):
+            self.carry_over(carried.month, {old: -usd, new: usd})
+
+    def may_have_expired(self, created_at: datetime) -> bool:
+        """Whether retention may have dropped a job of that age."""
+        dropped = self._facts.get(_DROPPED)
+        return dropped is not None and created_at < datetime.fromisoformat(dropped)
+
     def drop_before(self, time: datetime) -> list[Job]:
         """Returns them. Their versions keep what they cost."""
         dropped = self._decode(select(jobs.c.body).where(jobs.c.ended_at < time))
         self._connection.execute(delete(jobs).where(jobs.c.ended_at < time))
+        if dropped and not self.may_have_expired(time):
+            self._facts.set(_DROPPED, time.isoformat())
         return dropped
+
+    def _note(self, job: Job) -> None:
+        if job.quote.launcher != DRY_RUN:
+            self.last_written = job
+
+    def _carried(self) -> _Carried | None:
+        text = self._facts.get(_CARRIED)
+        return None if text is None else msgspec.json.decode(text, type=_Carried)
+
+    def _carried_usd(self, since: datetime) -> dict[str, float]:
+        carried = self._carried()
+        return carried.by_model_usd if carried and carried.month >= since else {}
 
     def _decode(self, query: Any, **parameters: object) -> list[Job]:
         return [_DECODER.decode(body) for body in self._connection.scalars(query, parameters)]

@@ -9,7 +9,8 @@ import msgspec
 from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from roigate.domain.decisions import Guard
-from roigate.domain.state import ModelState
+from roigate.domain.state import ModelState, Pause
+from roigate.ledger.repositories.metadata import Metadata
 from roigate.ledger.schema.control import models
 
 _STATES = select(*(models.c[field.name] for field in fields(ModelState)))
@@ -26,6 +27,9 @@ _DUE = select(
     | (models.c.decided_at > _NOW),
 ).order_by(models.c.name)
 _JSON = ("policy_state", "to_score")
+_FLEET_PAUSE = "fleet_pause"
+RENAMED = "it was renamed to "
+"""Begins the reason for the pause of an old name. That stays paused until it is resumed by name."""
 
 
 class Models:
@@ -36,8 +40,18 @@ class Models:
         return sorted(set(names) - set(self._connection.scalars(select(models.c.name))))
 
     def add(self, names: Iterable[str], now: datetime) -> None:
-        if rows := [{"name": name, "created_at": now} for name in self.missing(names)]:
+        """They join a pause of the fleet."""
+        pause = msgspec.json.decode(Metadata(self._connection).get(_FLEET_PAUSE) or "null", type=Pause | None)
+        if rows := [{"name": name, "created_at": now, **_paused(pause)} for name in self.missing(names)]:
             self._connection.execute(insert(models), rows)
+
+    def pause_fleet(self, pause: Pause | None, *, keep_longer: bool = False) -> None:
+        """Pause every model, and those that are added later. None resumes them."""
+        Metadata(self._connection).set(_FLEET_PAUSE, msgspec.json.encode(pause).decode())
+        chosen = update(models).where(~models.c.pause_reason.startswith(RENAMED))
+        if pause and keep_longer:
+            chosen = chosen.where(models.c.paused_until.is_(None) | (models.c.paused_until < pause.until))
+        self._connection.execute(chosen.values(revision=models.c.revision + 1, **_paused(pause)))
 
     def get(self, name: str) -> ModelState:
         return _state(self._connection.execute(_ONE, {"model": name}).one())
@@ -75,6 +89,10 @@ class Models:
     def touch(self, name: str, **changes: Any) -> None:
         """As `set`, and have the next tick decide again."""
         self._connection.execute(_TOUCH, _parameters(name, changes))
+
+
+def _paused(pause: Pause | None) -> dict[str, Any]:
+    return {"paused_until": pause and pause.until, "pause_reason": pause.reason if pause else ""}
 
 
 def _parameters(name: str, changes: Mapping[str, Any]) -> dict[str, Any]:
