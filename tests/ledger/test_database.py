@@ -48,7 +48,7 @@ def test_a_failed_transaction_leaves_nothing(state):
 
 def test_writers_take_turns_and_readers_do_not_wait(state):
     with SqlLedger(state) as first, SqlLedger(state, lock_wait_seconds=0.1) as second, first.write() as held:
-        held.facts.set("name", "uncommitted")
+        held.metadata.set("name", "uncommitted")
         with second.read() as tx:
             assert tx.metadata.get("name") is None
         with pytest.raises(LedgerError, match="lock"), second.write():

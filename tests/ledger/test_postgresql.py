@@ -38,7 +38,7 @@ def test_a_frozen_writer_loses_its_turn_and_its_changes(postgres_url, monkeypatc
                 driver.send_flush_request()
                 driver.flush()
             with other.write() as its:
-                its.facts.set("other", "whole")
+                its.metadata.set("other", "whole")
         assert [fact(other, "frozen"), fact(other, "other")] == [None, "whole"]
 
 

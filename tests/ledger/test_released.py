@@ -30,7 +30,7 @@ def test_a_released_ledger_opens_whole(site, tmp_path, name):
     with s.app.ledger.read() as tx:
         stored = list(tx.decisions.with_inputs("demand"))
     assert [entry.decision.retrain for entry, _ in stored] == [False, True, False] * 3
-    assert stored[-1][1].context.snapshot.windows[0].loss == pytest.approx(6.5 * 3 / 2)
+    assert stored[-1][1].situation.snapshot.windows[0].loss == pytest.approx(6.5 * 3 / 2)
 
     for kind, records in first_day().items():
         assert s.app.ingestor.put("demand", kind, records, s.now).stored == 0
