@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from roigate.cli.main import app
+from roigate.cli.main import cli
 from roigate.daemon.server import Daemon
 
 def instead_of_serving(daemon):
@@ -20,8 +20,8 @@ def instead_of_serving(daemon):
     other.executemany("INSERT INTO filler VALUES (?)", [["x" * 10**6]] * 30)
 
     def fill():
-        with daemon.loop.system.ledger.write() as books:
-            books.connection.exec_driver_sql("SELECT sum(unicode(text)) FROM filler").one()
+        with daemon.loop.app.ledger.write() as tx:
+            tx.connection.exec_driver_sql("SELECT sum(unicode(text)) FROM filler").one()
         kept.extend(bytes(3_000) for _ in range(500))
 
     for thread in [ThreadPoolExecutor(1) for _ in range(4)]:
@@ -31,7 +31,7 @@ def instead_of_serving(daemon):
     print(sizes[-1] - sizes[0])
 
 Daemon.run = instead_of_serving
-app(["run"])
+cli(["run"])
 """
 
 

@@ -119,7 +119,7 @@ def test_a_refused_alert_stops_no_tick_and_is_sent_when_the_channel_is_back(star
     site.close()
     kept = b"".join(path.read_bytes() for path in site.folder.glob("roigate.db*"))
     assert b"not reaching" in kept and SECRET.encode() not in kept
-    assert SECRET not in f"{[vars(record) for record in caplog.records]}{site.system.config!r}"
+    assert SECRET not in f"{[vars(record) for record in caplog.records]}{site.app.config!r}"
 
 
 def test_a_reply_that_trickles_in_is_given_up_on(start, hook):
