@@ -21,7 +21,7 @@ class FileOptions:
     decimal: Annotated[str | None, _option(".|,", "The decimal mark, if the file does not show it.")] = None
     encoding: Annotated[str | None, _option("NAME", "The encoding, if not UTF-8, such as latin-1.")] = None
     date_order: Annotated[str | None, _option("dmy|mdy", "Whether day or month comes first.")] = None
-    date_format: Annotated[str | None, _option("PATTERN", "A strptime pattern for times, or excel.")] = None
+    date_format: Annotated[str | None, _option("PATTERN", "A strptime pattern, epoch or excel.")] = None
     timezone: Annotated[str | None, _option("ZONE", "The zone of times with no offset, if not UTC.")] = None
     missing: Annotated[list[str] | None, _option("TEXT", "Marks a missing value. Repeatable.")] = None
     header_row: Annotated[int | None, _option("LINE", "The line that holds the column names.")] = None

@@ -19,18 +19,16 @@ if TYPE_CHECKING:
 
 
 def _files(fields: str) -> Any:
-    return typer.Option(metavar="FILE", help=f"Columns: {fields}. Repeatable.", show_default=False)
+    return typer.Option(metavar="PATH", help=f"Columns: {fields}. Repeatable.", show_default=False)
 
 
 @with_option_groups
 def ingest(
     model: Annotated[str, typer.Argument(help="A model of the config.")],
-    predictions: Annotated[
-        list[Path] | None, _files("id, time, version, prediction [shadow, weight]")
-    ] = None,
-    labels: Annotated[list[Path] | None, _files("id, label [time]")] = None,
-    losses: Annotated[list[Path] | None, _files("time, version, rows, loss [shadow]")] = None,
-    versions: Annotated[list[Path] | None, _files("version, serving_from [cost_usd, artifact]")] = None,
+    predictions: Annotated[list[str] | None, _files("id, time, version, prediction [shadow, weight]")] = None,
+    labels: Annotated[list[str] | None, _files("id, label [time]")] = None,
+    losses: Annotated[list[str] | None, _files("time, version, rows, loss [shadow]")] = None,
+    versions: Annotated[list[str] | None, _files("version, serving_from [cost_usd, artifact]")] = None,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="FIELD=NAME", help="Your name for a column: id=order_no, labels.time=seen."),
@@ -41,27 +39,36 @@ def ingest(
     *,
     file_options: FileOptions,
 ) -> None:
-    """Load records from CSV, JSON Lines or Parquet files, also gzipped. Loading one twice is safe."""
+    """Load CSV, JSON or Parquet records from files, folders, globs or S3. Loading them twice is safe."""
+    from contextlib import ExitStack
     from dataclasses import asdict
 
     from roigate.cli.progress import stages
     from roigate.config.load import model_settings
     from roigate.evidence.join import Receipt
     from roigate.ledger.evidence.reader import is_thin
+    from roigate.sources.files.locate import local_files
     from roigate.sources.files.record_file import RecordFile
     from roigate.wiring.app import App, utc_now
 
-    paths: dict[Kind, list[Path] | None]
+    paths: dict[Kind, list[str] | None]
     paths = {"versions": versions, "predictions": predictions, "labels": labels, "losses": losses}
     if not any(paths.values()):
         raise InputError("name at least one file, with --predictions, --labels, --losses or --versions")
-    with App.from_file(config) as app, stages() as stage:
+    with App.from_file(config) as app, stages() as stage, ExitStack() as downloads:
         own = model_settings(app.config, model).records
         names = _renamed(own.columns, column or [], [kind for kind in paths if paths[kind]])
         settings = own.model_copy(update={"format": file_options.format(own.format), "columns": names})
         loss = app.ingestor.rules[model].loss
+        region = app.config.aws.region
         files = [
-            RecordFile(path, kind, settings, loss, skip_bad_rows)
+            RecordFile(
+                downloads.enter_context(local_files(path, Path(), region)),
+                kind,
+                settings,
+                loss,
+                skip_bad_rows,
+            )
             for kind in paths
             for path in paths[kind] or ()
         ]

@@ -23,9 +23,15 @@ def encode(record: dict[str, Any]) -> bytes:
     for name in ("id", "version"):
         # A numeric column with a gap in it turns 7 into 7.0, and a database's NUMERIC makes it a Decimal.
         value = fields.get(name)
-        if isinstance(value, int | float | Decimal) and type(value) is not bool and value == int(value):
-            fields[name] = str(int(value))
-    if type(time := fields.get("time")) is float and 1e8 <= time < 1e10:
+        # The daemon refuses a float that is too large to be exact.
+        exact = isinstance(value, int | Decimal) or (isinstance(value, float) and abs(value) < 2**53)
+        if exact and type(value) is not bool and value == int(fields[name]):
+            fields[name] = str(int(fields[name]))
+    for name in ("weight", "cost_usd"):
+        if fields.get(name) != fields.get(name):  # NaN
+            del fields[name]
+    # Other numbers are left to the daemon, which tells them from dates such as 2026110310.
+    if type(time := fields.get("time")) is float and 1e9 <= time < 1.9e9:
         fields["time"] = datetime.fromtimestamp(time, UTC)
     if "features" in fields:
         fields["features"] = {str(name): _feature(value) for name, value in fields["features"].items()}

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from roigate.domain.errors import InputError
+from roigate.domain.identifiers import identifier
 from roigate.domain.records import RECORD_TYPES, Kind, Record
+from roigate.domain.times import read_time
 from roigate.evidence.validation import MAX_RECORDS
 
 _Scalar = str | int | float | bool | None
@@ -36,7 +36,7 @@ def decode_batch(kind: Kind, body: bytes, names: Mapping[Any, str]) -> list[Reco
             records: list[Record] = DECODERS[kind].decode(body)
         except msgspec.ValidationError:
             fields = {theirs: ours for ours, theirs in names.items()}
-            tidied = [_tidied(record, fields) for record in _LOOSE.decode(body)]
+            tidied = [_tidied(each, fields, number) for number, each in enumerate(_LOOSE.decode(body), 1)]
             records = msgspec.convert(tidied, DECODERS[kind].type)
     except msgspec.ValidationError as error:
         raise InputError(explained(error)) from None
@@ -57,26 +57,17 @@ def explained(error: msgspec.DecodeError) -> str:
     return ": ".join(filter(None, parts))
 
 
-def _tidied(record: dict[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
-    """What JSON writers commonly do: whole numbers for ids, null for absent, other forms of time."""
+def _tidied(record: dict[str, Any], fields: Mapping[str, str], number: int) -> dict[str, Any]:
+    """What JSON writers commonly do: numbers for ids, null for absent, other forms of time."""
     tidy = {fields.get(key, key): value for key, value in record.items() if value is not None}
     for key, value in tidy.items():
-        if key in ("id", "version") and type(value) is int:
-            tidy[key] = str(value)
-        elif key in ("time", "serving_from"):
-            tidy[key] = _time(value)
-        elif key == "shadow" and value in (0, 1):
-            tidy[key] = bool(value)
+        try:
+            if key in ("id", "label_id", "version") and type(value) in (int, float):
+                tidy[key] = identifier(value)
+            elif key in ("time", "serving_from") and type(value) in (str, int, float):
+                tidy[key] = read_time(value)
+            elif key == "shadow" and value in (0, 1):
+                tidy[key] = bool(value)
+        except ValueError as error:
+            raise InputError(f"record {number}: {key}: {error}") from None
     return tidy
-
-
-def _time(value: Any) -> Any:
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return datetime.fromisoformat(value)
-    elif type(value) in (int, float):
-        # Since 1970, in the one unit that gives a year from 1973 to 2286.
-        for per_second in (1, 10**3, 10**6, 10**9):
-            if 10**8 * per_second <= value < 10**10 * per_second:
-                return datetime.fromtimestamp(value / per_second, UTC)
-    return value

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
+from roigate.domain.identifiers import identifier
 from roigate.domain.records import Kind
 from roigate.evidence.losses import Loss
 from roigate.evidence.values import canonical, shown
@@ -25,11 +26,12 @@ def faults(kind: Kind, records: Sequence[Any], loss: Loss) -> Iterator[tuple[int
     for field in _NAMES[kind]:
         names = list(map(attrgetter(field), records))
         joined = "".join(names)
-        if " " not in joined and joined.isprintable():
+        is_id = field != "version"
+        if " " not in joined and joined.isprintable() and not (is_id and ".0" in joined):
             continue
         for at, name in enumerate(names):
             bare = name.strip(" \t\xa0")
-            setattr(records[at], field, bare)
+            setattr(records[at], field, identifier(bare) if is_id else bare)
             if not bare or "\0" in bare:
                 yield at, f"{field} is blank or holds a NUL"
     if kind == "versions":

@@ -1,7 +1,6 @@
 """Loads a CSV file. Blank rows, comments, rules, repeated headers and a closing total are not data."""
 
 import re
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import duckdb
 
 from roigate.domain.errors import InputError
 from roigate.tables.cells import Cells, quoted
-from roigate.tables.csv_header import Header, find_header
+from roigate.tables.csv_header import Header, with_tabs
 from roigate.tables.decode import MAX_LINE, PlainFile
 
 _SPARE_FIELDS = 3
@@ -28,14 +27,15 @@ def read_lines(path: Path, types: dict[str, str], options: str) -> str:
     )
 
 
-def load_csv(cells: Cells, plain: PlainFile, expected: Collection[str], parse: bool) -> Cells:
-    header = find_header(plain.path, cells.name, cells.format, expected)
+def load_csv(cells: Cells, plain: PlainFile, header: Header, parse: bool) -> Cells:
     cells.check_width(len(header.names))
     named = {f"f{at}": name for at, name in enumerate(header.names) if name}
     fields = [f"f{at}" for at in range(len(header.names) + _SPARE_FIELDS)]
+    if header.gap:
+        _replace_gaps(plain.path, header)
     _blank_out(plain.path, header.last_line)
     cells = replace(cells, names=list(named.values()), delimiter=header.delimiter)
-    options = f"delim={quoted(header.delimiter)}, quote='\"', escape='\"', parallel={not plain.quoted}"
+    options = f"delim={quoted(header.delimiter)}, quote='\"', escape='\"', parallel={not plain.quotes}"
     if parse and (tidy := _load_tidy(cells, plain, header, options)):
         return tidy
     # An empty field is '', so that NULL shows a row that is too short.
@@ -51,21 +51,21 @@ def load_csv(cells: Cells, plain: PlainFile, expected: Collection[str], parse: b
     line = _line_of_row(cells, fields, plain.lines)
     last = list(named)[-1]
     beyond = fields[len(header.names) :]
-    not_data = _not_data(cells, fields, named)
+    not_data, below = _not_data(cells, fields, named), f"rowid >= {header.last_line}"
     # Both tests read every column, so they are made once, and not in each later query.
-    if line != "rowid + 1" or cells.one(f"SELECT 1 FROM fields WHERE {not_data}"):
+    if line != "rowid + 1" or cells.one(f"SELECT 1 FROM fields WHERE {below} AND ({not_data})"):
         cells.database.execute(
             f"CREATE OR REPLACE TABLE fields AS SELECT * EXCLUDE (skipped) FROM (SELECT {line} AS line, "
             f"{not_data} AS skipped, * FROM fields) WHERE NOT skipped"
         )
-        line = "line"
+        line, below = "line", "true"
     cells.database.execute(
         f"CREATE VIEW cells AS SELECT {line} AS line, "
         f"CASE WHEN {last} IS NULL THEN 'fewer fields than the header' "
         f"WHEN {beyond[0]} IS NOT NULL AND regexp_matches(concat({', '.join(beyond)}), '\\S') "
         f"THEN {quoted(_TOO_MANY)} END AS fault, "
         f"{', '.join(f'{field} AS c{at}' for at, field in enumerate(named))} "
-        "FROM fields"
+        f"FROM fields WHERE {below}"
     )
     return cells
 
@@ -111,6 +111,12 @@ def _is_total(field: str) -> str:
     return f"({field} >= 'A' AND fits({field}, '(?i)(grand )?(totals?|sum):?\\s*'))"
 
 
+def _replace_gaps(path: Path, header: Header) -> None:
+    with path.open(encoding="utf-8") as lines, path.with_suffix(".tabs").open("w", encoding="utf-8") as copy:
+        copy.writelines(with_tabs(line, header.gap) for line in lines)
+    path.with_suffix(".tabs").replace(path)
+
+
 def _blank_out(path: Path, lines: int) -> None:
     """Overwrite the header and all above it with spaces, so that a stray quote in a title does no harm."""
     with path.open("r+b") as file:
@@ -136,9 +142,10 @@ def _not_data(cells: Cells, fields: list[str], named: dict[str, str]) -> str:
     blank = f"fits(concat({', '.join(fields)}), '[\\s\\xa0\\x1a=_-]*')"
     comment = f"starts_with(f0, '#') AND (starts_with(f0, '# ') OR coalesce({last}, '') = '')"
     header = " AND ".join(f"trim({field}) = {quoted(name)}" for field, name in list(named.items())[:8])
-    # Most rows start with a digit, and are spared the tests.
+    # Most rows start with a digit or a letter, and are spared the tests.
     skipped = (
-        "CASE WHEN f0 >= '0' AND f0 < ':' THEN false "
+        f"CASE WHEN f0 >= '0' AND f0 < '{{' AND NOT (f0 >= '=' AND f0 < '>' OR f0 >= '_' AND f0 < '`') "
+        f"AND NOT starts_with(f0, {quoted(named.get('f0', ''))}) THEN false "
         f"ELSE coalesce({blank} OR ({comment}) OR ({header}), false) END"
     )
     total = cells.one(f"SELECT min(rowid), count(*) FROM fields WHERE {_is_total(first)}")

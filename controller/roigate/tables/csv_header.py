@@ -13,6 +13,8 @@ from roigate.domain.settings.file_format import FileFormat
 from roigate.tables.table import folded
 
 _LINES_SEEN = 200
+_GAPS = (r"[ \t]{2,}|\t", r"(?:(?<!\d)|(?! \d\d?:\d\d))[ \t]+")
+"""Wide gaps only, where values hold single spaces; or any but the one between a date and its clock time."""
 _VALUE = re.compile(r"[-+]?[\d.,]*\d[\d\s.,:/TZ+eE-]*")
 
 
@@ -23,6 +25,8 @@ class Header:
     """One for each field of a row. An unnamed column's is empty."""
     last_line: int
     first_rows: list[list[str]]
+    gap: str = ""
+    """The pattern of the spaces that stand for the delimiter, where columns are lined up with them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +53,15 @@ def find_header(path: Path, name: str, format: FileFormat, expected: Collection[
     try:
         # A comma comes last, since it may be the decimal mark of a file split by another.
         splits = {each: _split(lines, each, skipped) for each in delimiter or "\t;|,"}
+        if delimiter == " " or not (delimiter or any(_fit(rows)[0] for rows in splits.values())):
+            splits |= {gap: _split([with_tabs(line, gap) for line in lines], "\t", skipped) for gap in _GAPS}
     except csv.Error as error:
         raise InputError(
             f"{name} is not a CSV file, or a quote near its top is never closed: {error}"
         ) from None
-    delimiter = max(splits, key=lambda each: _fit(splits[each]))
+    delimiter = max(splits, key=lambda each: _fit(splits[each], aligned=each in _GAPS))
     rows = splits[delimiter]
+    delimiter, gap = ("\t", delimiter) if delimiter in _GAPS else (delimiter, "")
     if not rows:
         raise InputError(f"{name} has no header" + (f" on line {skipped + 1}" if skipped else ""))
     at = 0 if format.header_row else _header_at(rows, {folded(each) for each in expected})
@@ -70,7 +77,14 @@ def find_header(path: Path, name: str, format: FileFormat, expected: Collection[
     )
     row_names = numbered and lines[below[0].last_line - skipped - 1].startswith('"') and below[0].cells[-1]
     names = [""] * bool(row_names) + header.cells
-    return Header(delimiter, names, header.last_line, [row.cells for row in below])
+    return Header(delimiter, names, header.last_line, [row.cells for row in below], gap)
+
+
+def with_tabs(line: str, gap: str) -> str:
+    """A line of aligned columns, with one tab for each gap outside quotes."""
+    pattern, bare = f'("[^"]*")|{gap}', line.strip()
+    parted = re.sub(pattern, lambda found: found[1] or "\t", bare) if '"' in bare else re.sub(gap, "\t", bare)
+    return f"{parted or ' '}\n"
 
 
 def _split(lines: list[str], delimiter: str, skipped: int) -> list[_Row]:
@@ -84,12 +98,20 @@ def _usual(counts: Iterable[int]) -> int:
     return max(tally, key=lambda count: (tally[count], count), default=0)
 
 
-def _fit(rows: list[_Row]) -> tuple[bool, int]:
-    """Whether this split yields a header, and how many rows it gives the usual number of fields."""
+def _fit(rows: list[_Row], aligned: bool = False) -> tuple[bool, int, int]:
+    """Whether this split yields a header, and how many rows it gives the usual number of fields.
+
+    Of two ways to part aligned columns that do equally well, the one that finds more columns is right.
+    """
     width = _usual(len(row.cells) for row in rows if len(row.cells) > 1)
     alike = sum(len(row.cells) == width for row in rows)
-    named = any(len(row.cells) >= max(2, width - 1) and not row.has_values for row in rows[:50])
-    return (named, alike) if 3 * alike > len(rows) or (named and len(rows) < 20) else (False, 0)
+    least = max(2, width if aligned else width - 1)
+    named = any(len(row.cells) >= least and not row.has_values for row in rows[:50])
+    # A single column of words has spaces too, but not in every row.
+    if aligned and not (named and 3 * alike > 2 * len(rows)):
+        return False, 0, 0
+    fits = 3 * alike > len(rows) or (named and len(rows) < 20)
+    return (named, alike, width * aligned) if fits else (False, 0, 0)
 
 
 def _header_at(rows: list[_Row], expected: set[str]) -> int:

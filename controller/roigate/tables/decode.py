@@ -30,7 +30,8 @@ class PlainFile:
     path: Path
     syntax: Literal["csv", "json-lines", "json-array", "json-objects", "parquet"]
     lines: int = 0
-    quoted: bool = False
+    quotes: int = 0
+    size: int = 0
 
 
 def copy_plain(source: Path, name: str, target: Path, encoding: str | None) -> PlainFile:
@@ -73,7 +74,7 @@ def _copy_text(blocks: Iterator[str], name: str, target: Path) -> PlainFile:
     if not first.strip():
         raise InputError(f"{name} is empty")
     syntax = _syntax(first)
-    lines, open_line, quoted = 0, 0, False
+    lines = open_line = quotes = 0
     with target.open("wb") as copy:
         for block in chain([first], blocks):
             if "\0" in block:
@@ -92,10 +93,10 @@ def _copy_text(blocks: Iterator[str], name: str, target: Path) -> PlainFile:
             copy.write(data)
             open_line = len(block) - block.rindex("\n") - 1 if ended else open_line + len(block)
             lines += int(np.count_nonzero(breaks))
-            quoted = quoted or '"' in block
+            quotes += block.count('"') if '"' in block else 0
         if open_line:
             copy.write(b"\n")
-    return PlainFile(target, syntax, lines + bool(open_line), quoted)
+        return PlainFile(target, syntax, lines + bool(open_line), quotes, copy.tell())
 
 
 def _syntax(start: str) -> Literal["csv", "json-lines", "json-array", "json-objects"]:

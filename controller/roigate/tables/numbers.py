@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from roigate.domain.errors import InputError
 from roigate.tables.cells import Cells, quoted
 
 NO_VALUE = ("na", "n/a", "#n/a", "<na>", "null", "\\n", "nan", "nat")
@@ -21,10 +22,11 @@ class NumberSql:
     fault: str
 
 
-def trimmed(cell: str) -> str:
+def trimmed(cell: str, *, blank_is_null: bool = False) -> str:
     # trim() decodes every character, which takes longer than all else that is done to a cell.
     ends = " OR ".join(f"ends_with({cell}, chr({code}))" for code in (9, 32, 160))
     bare = f"trim({cell}, chr(9) || chr(32) || chr(160))"
+    bare = f"nullif({bare}, '')" if blank_is_null else bare
     return f"(CASE WHEN {cell} < '!' OR {cell} >= chr(127) OR {ends} THEN {bare} ELSE {cell} END)"
 
 
@@ -56,7 +58,9 @@ class Numbers:
         markers, missing = self.cells.format.missing, self.missing(cell)
         plain = f"try_cast({cell} AS DOUBLE)"
         ambiguous = "false"
-        if self.points_are_decimal and not self.cells.one(
+        if cell in {f"c{at}" for at in self.cells.doubles - self.cells.float32s}:
+            value = plain = f"d{cell[1:]}"
+        elif self.points_are_decimal and not self.cells.one(
             "SELECT 1 FROM cells "
             f"WHERE CASE WHEN {plain} IS NULL THEN NOT {missing} ELSE contains({cell}, '_') END"
         ):
@@ -110,6 +114,10 @@ class Numbers:
             f"FROM {rows}) WHERE contains(cell, '.') OR contains(cell, ','))"
         )
         points, commas = found or (0, 0)
+        if self.cells.unrelated:
+            if commas:
+                raise InputError(f"{self.cells.name} must be read one by one, unless `decimal` is set")
+            return None
         return None if points == commas else "." if points > commas else ","
 
     @staticmethod

@@ -84,7 +84,7 @@ def _table(cells: Cells, columns: list[Column], lines: NDArray[np.int64]) -> Col
         if count > 1:
             fault = f"{cells.name}: {count} columns are called {name!r}; rename all but one"
             named[name] = Column("text", dict.fromkeys(("number", "time", "text"), fault))
-    return Columns(cells.name, named, lines, cells.unit)
+    return Columns(cells.name, named, lines, cells.starts[0].unit)
 
 
 def _lines_and_plain_numbers(

@@ -78,6 +78,10 @@ class Columns:
     def kind(self, name: str) -> ColumnKind:
         return self.columns[self.find(name)].kind
 
+    def holds_times(self, name: str) -> bool:
+        """Whether every cell can be read as a time, as counts since 1970 can."""
+        return not isinstance(self.columns[self.find(name)].readings.get("time", ""), str)
+
     def numbers(self, name: str) -> NDArray[np.float64]:
         return self._read(name, "number")
 

@@ -1,5 +1,6 @@
 """SQL that reads times as people write them. Day and month are never guessed."""
 
+from roigate.domain.times import COMPACT_FORMATS, COUNTS_PER_SECOND, DATE_OR_COUNT, ZONE_HOURS, ZONE_NAME
 from roigate.tables.cells import Cells, quoted
 from roigate.tables.numbers import NO_VALUE, NumberSql, is_missing, trimmed
 
@@ -19,6 +20,12 @@ _NO_DAY = (
     "is a clock time without its day. Join it to the date: --column 'time=Date + Time', "
     "or --time 'Date + Time' in a simulation (`records.columns` in the config)"
 )
+_DATE_OR_COUNT = (
+    "may be a date or a count since 1970; set --date-format to epoch, or to a pattern such as %Y%m%d%H "
+    "(`date_format` in the config)"
+)
+_UNKNOWN_ZONE = "ends in a zone that is unknown, or that several places use; write an offset or Area/City"
+_ZONE = rf"(?: ?\[({ZONE_NAME}|UTC)\]| ({ZONE_NAME}|[A-Z]{{3,4}}))$"
 _ORDERS = {"dmy": "%d %m", "mdy": "%m %d"}
 
 
@@ -27,23 +34,34 @@ def time_reading(cells: Cells, cell: str) -> NumberSql:
     text, format = trimmed(cell), cells.format
     missing = is_missing(cell, (*NO_VALUE, "none", *format.missing))
     fault = quoted("is not a time. Write it as 2025-03-31T14:00:00Z, or set --date-format")
-    if format.date_format == "excel":
+    if cell in {f"c{at}" for at in cells.times}:
+        value = f"t{cell[1:]}::TIMESTAMPTZ"
+    elif format.date_format == "epoch":
+        value, fault = _since_1970(text), quoted("is not a count of seconds, or a finer unit, since 1970")
+    elif format.date_format == "excel":
         seconds = f"round(try_cast(replace({text}, ',', '.') AS DOUBLE) * 86400)"
         value = f"try(TIMESTAMP '1899-12-30' + to_seconds({seconds}))::TIMESTAMPTZ"
     elif format.date_format:
-        value = f"try_strptime({text}, {quoted(format.date_format)})::TIMESTAMPTZ"
+        whole = f"regexp_replace({text}, '^(\\d+)[.]0$', '\\1')" if "." not in format.date_format else text
+        value = f"try_strptime({whole}, {quoted(format.date_format)})::TIMESTAMPTZ"
         fault = quoted(f"does not fit the date format {format.date_format}")
     else:
         value = f"try_cast({cell} AS TIMESTAMPTZ)"
-        if cells.one(f"SELECT 1 FROM cells WHERE NOT fits({cell}, '{_ISO}') AND NOT {missing}"):
+        # LIKE is three times as fast as the pattern, and settles the most usual spellings.
+        usual = f"{cell} LIKE '____-__-_____:__:__Z' OR {cell} LIKE '____-__-_____:__:__'"
+        other = f"CASE WHEN {usual} THEN false WHEN fits({cell}, '{_ISO}') THEN false ELSE NOT {missing} END"
+        if cells.one(f"SELECT 1 FROM cells WHERE {other}"):
             order = format.date_order or _order_in(cells, text)
             if _are_clocks(cells, text, missing, order):
                 return NumberSql("NULL::TIMESTAMP", missing, quoted(_NO_DAY))
             iso = f"CASE WHEN fits({cell}, '{_ISO}') THEN {value} END"
-            value = f"coalesce({iso}, {_counted(text)}, {_written(text, order)})"
+            value = f"coalesce({iso}, {_counted(text)}, {_zoned(cells, text, order)})"
             fault = (
                 f"CASE WHEN {order is None} AND fits({text}, '{_YEAR_LAST}([T, ].*)?') THEN 'may have the "
                 "day or the month first; set --date-order dmy or mdy (`date_order` in the config)' "
+                f"WHEN fits({text}, {quoted(DATE_OR_COUNT)}) THEN {quoted(_DATE_OR_COUNT)} "
+                f"WHEN fits({text}, {quoted('.*:.*' + _ZONE)}) "
+                f"AND {_written(_without_zone(text), order)} IS NOT NULL THEN {quoted(_UNKNOWN_ZONE)} "
                 f"WHEN fits({text}, '\\d{{5}}([.,]\\d+)?') THEN 'is not a time. If it counts days as "
                 f"spreadsheets do, set --date-format excel' ELSE {fault} END"
             )
@@ -61,30 +79,70 @@ def _are_clocks(cells: Cells, text: str, missing: str, order: str | None) -> boo
 
 def _order_in(cells: Cells, text: str) -> str | None:
     """The order that the column itself proves, by a day above 12. A two-digit year proves nothing."""
+    if cells.unrelated:
+        return None
     date = quoted(r"^(\d\d?)[-/.](\d\d?)[-/.]\d{4}")
     first, second = (f"max(try_cast(regexp_extract({text}, {date}, {part}) AS INT)) > 12" for part in (1, 2))
     day_first, month_first = cells.one(f"SELECT {first}, {second} FROM cells") or (None, None)
     return None if day_first == month_first else "dmy" if day_first else "mdy"
 
 
+def _since_1970(text: str) -> str:
+    count = f"try_cast(replace({text}, ',', '.') AS DECIMAL(28, 6))"
+    units = " ".join(
+        f"WHEN fits({text}, '[1-9]\\d{{{digits - 1},{digits}}}([.,]\\d+)?') "
+        f"THEN make_timestamptz(try_cast({count} * {10**6 // per_second or 0.001} AS BIGINT))"
+        for digits, per_second in COUNTS_PER_SECOND.items()
+    )
+    return f"CASE {units} END"
+
+
 def _counted(text: str) -> str:
     """Digits alone: 20250331, or seconds, milliseconds, microseconds or nanoseconds since 1970."""
-    count = f"try_cast(replace({text}, ',', '.') AS DECIMAL(28, 6))"
-    units = {"9,10": "* 1000000", "12,13": "* 1000", "15,16": "", "18,19": "* 0.001"}
-    since_1970 = " ".join(
-        f"WHEN fits({text}, '\\d{{{digits}}}([.,]\\d+)?') "
-        f"THEN make_timestamptz(try_cast({count} {scale} AS BIGINT))"
-        for digits, scale in units.items()
+    compact = " ".join(
+        f"WHEN fits({text}, '\\d{{{digits}}}([.]0)?') "
+        f"THEN try_strptime({text}[:{digits}], '{pattern.replace('%f', '%g')}')::TIMESTAMPTZ"
+        for digits, pattern in COMPACT_FORMATS.items()
+    )
+    clocks = [f"%Y%m%dT{clock}" for clock in ("%H", "%H%M", "%H%M%S")]
+    with_t = " ".join(
+        f"WHEN fits({text}, '\\d{{8}}T\\d{{{2 * parts}}}') THEN try_strptime({text}, '{clock}')::TIMESTAMPTZ "
+        f"WHEN fits({text}, '\\d{{8}}T\\d{{{2 * parts}}}(Z|[-+]\\d\\d(:?\\d\\d)?)') "
+        f"THEN try_strptime(replace({text}, 'Z', '+00'), '{clock}%z')"
+        for parts, clock in enumerate(clocks, 1)
     )
     return (
-        f"CASE WHEN fits({text}, '\\d{{8}}(T?\\d{{6}})?') THEN try_strptime(replace({text}, 'T', ''), "
-        f"['%Y%m%d', '%Y%m%d%H%M%S'])::TIMESTAMPTZ WHEN fits({text}, '\\d{{8}}T\\d{{6}}Z') "
-        f"THEN try_strptime({text} || '+00', '%Y%m%dT%H%M%SZ%z') {since_1970} END"
+        f"CASE WHEN NOT fits({text}, '\\d{{8}}.*') OR fits({text}, {quoted(DATE_OR_COUNT)}) THEN NULL "
+        f"{compact} {with_t} ELSE {_since_1970(text)} END"
     )
 
 
-def _written(text: str, order: str | None) -> str:
-    """Take the date and the clock apart, and put them together as ISO 8601."""
+def _without_zone(text: str) -> str:
+    return f"regexp_replace({text}, {quoted(_ZONE)}, '')"
+
+
+def _zoned(cells: Cells, text: str, order: str | None) -> str:
+    """A written time that may end in a zone's name. An offset beside the name comes first."""
+    zone = f"regexp_extract({text}, {quoted(_ZONE)})"
+    found = cells.database.execute(
+        f"SELECT DISTINCT {zone} FROM cells WHERE {zone} <> '' LIMIT 1000"
+    ).fetchall()
+    if not found:
+        return _written(text, order)
+    # DuckDB knows abbreviations too, but takes BST for Bangladesh, and PST for summer time in July.
+    known = {name for (name,) in cells.database.execute("SELECT name FROM pg_timezone_names()").fetchall()}
+    suffixes = ""
+    for (written,) in found:
+        name = written.strip(" []")
+        if name in ZONE_HOURS or ("/" in name and name in known):
+            meant = f"Etc/GMT{-ZONE_HOURS[name]:+}" if name in ZONE_HOURS else name
+            suffixes += f"WHEN {quoted(written)} THEN {quoted(meant)} "
+    named = f"CASE {zone} WHEN '' THEN {quoted(cells.format.timezone)} {suffixes}END"
+    return _written(_without_zone(text), order, named)
+
+
+def _written(text: str, order: str | None, zone: str | None = None) -> str:
+    """Take the date and the clock apart, and put them together as ISO 8601. `zone` is SQL."""
     patterns = [f"{date} {year}" for year in ("%y", "%Y") for date in ("%d %b", "%d %B", "%b %d", "%B %d")]
     if order:
         patterns += [f"{_ORDERS[order]} %y", f"{_ORDERS[order]} %Y"]
@@ -101,4 +159,8 @@ def _written(text: str, order: str | None) -> str:
         f"|| CASE WHEN fits({text}, '(?i).*(Z|UTC|GMT)') THEN 'Z' ELSE '' END"
     )
     parts = f"regexp_extract({text}, {quoted(_WRITTEN)}, {_PARTS})"
-    return f"try_cast(list_transform([{parts}], lambda p: {iso})[1] AS TIMESTAMPTZ)"
+    time = f"try_cast({iso} AS TIMESTAMPTZ)"
+    if zone:
+        offset = f"p.offset || p.named_offset <> '' OR ends_with({text}, 'Z')"
+        time = f"CASE WHEN {offset} THEN {time} ELSE timezone({zone}, try_cast({iso} AS TIMESTAMP)) END"
+    return f"list_transform([{parts}], lambda p: {time})[1]"

@@ -105,3 +105,34 @@ def test_bad_tables(read, lines, options, message):
 def test_losses_on_classes(loss, expected):
     target = read_target(np.array(["ill", "well", "well"], dtype=object), "y", loss)
     assert target.losses(np.array([[0.3, 0.7], [0.6, 0.4], [0.1, 0.9]]), 0) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "step"),
+    [("timestamp", 1793912400, 3600), ("createdAt", 1793912400000, 3600000), ("dt", 20261120, 1)],
+)
+def test_a_newest_first_file_whose_times_are_digits_is_turned_round(read, name, first, step):
+    stream = read(f"{name},a,y", *(f"{first - n * step},{n},{n + 2}" for n in range(4)))
+    assert stream.x.tolist() == [[3], [2], [1], [0]]
+    assert stream.row_time == (timedelta(days=1) if step == 1 else timedelta(hours=1))
+
+
+def test_rows_of_one_time_are_turned_round_with_the_rest(read):
+    stream = read("day,a,y", "2024-03-05,2,5", "2024-03-05,3,5", "2024-03-01,4,8", "2024-03-01,5,8")
+    assert stream.x[:, 0].tolist() == [5, 4, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), [("event_hour", 2026110320), ("seen", 1793912400), ("year", 2026), ("step", 40)]
+)
+def test_a_falling_column_that_may_be_the_time_needs_the_users_word(read, name, first):
+    lines = f"{name},a,y", *(f"{first - n},{n},{n + 2}" for n in range(4))
+    with pytest.raises(InputError, match=f"newest row came first. Pass --time '{name}'"):
+        read(*lines)
+    assert read(*lines, time=name).x[:, 0].tolist() == [3, 2, 1, 0]
+    assert read(*lines, ignore=[name]).x[:, 0].tolist() == [0, 1, 2, 3]
+
+
+def test_large_or_falling_measurements_stay_features(read):
+    lines = (f"{sales},{30 - n},{n + 2}" for n, sales in enumerate((1793912400, 1293912400, 1593912400)))
+    assert read("sales,days_left,y", *lines).x[0].tolist() == [1793912400, 30]

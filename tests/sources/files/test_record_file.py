@@ -35,7 +35,8 @@ def test_ids_that_parquet_holds_as_floats_are_whole_numbers_unless_rounded(tmp_p
     duckdb.connect().execute(f"COPY (FROM (VALUES {rows}) t(id, label)) TO '{tmp_path}/a.parquet'")
     file = RecordFile(tmp_path / "a.parquet", "labels", RecordSettings(), make_loss("absolute"), True)
     assert [batch for _, batch in file.batches()] == [[Label("17", 2.5)]]
-    assert ["is not a usable id" in fault for fault in file.first_faults] == [True, True]
+    rounded, gap = file.first_faults
+    assert "is not a usable id" in rounded and "id 'nan' stands for a missing value" in gap
 
 
 def test_nested_json_and_the_order_of_one_ids_labels(tmp_path):
@@ -52,13 +53,13 @@ def test_nested_json_and_the_order_of_one_ids_labels(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("b,2025-03-30,v1,NaN,2", "prediction 'NaN' is not a finite number"),
+        ("b,2025-03-30,v1,NaN,2", "prediction 'NaN' stands for a missing value"),
         ("b,2025-03-30,v1,-inf,2", "prediction '-inf' is not a finite number"),
         ("b,2025-03-30,v1,,2", "prediction is empty"),
-        ("b,2025-03-30,v1,3,nan", "weight 'nan' is not a finite number"),
+        ("b,2025-03-30,v1,3,inf", "weight 'inf' is not a finite number"),
         ("b,2025-03-30,v1,3,-2", "weight: Expected `float` >= 0"),
         ("b,2025-02-30,v1,3,2", "time '2025-02-30' is not a time"),
-        ("b,0025-03-30,v1,3,2", "the time 0025-03-30T00:00:00+00:00 is outside"),
+        ("b,0025-03-30,v1,3,2", "the time 0025-03-30T00:00:00 is outside"),
         ("1.2E+11,2025-03-30,v1,3,2", "id '1.2E+11' was rounded by a spreadsheet"),
     ],
 )

@@ -14,7 +14,9 @@ class FileFormat(SettingsTable):
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     encoding: str | None = Field(None, description="The text encoding, if not UTF-8, such as `latin-1`.")
     date_order: Literal["dmy", "mdy"] | None = Field(None, description="Whether day or month comes first.")
-    date_format: str | None = Field(None, description="A strptime pattern for times, such as `%d%m%Y %H%M`.")
+    date_format: str | None = Field(
+        None, description="A strptime pattern for times, such as `%Y%m%d%H`; or `epoch`, or `excel`."
+    )
     timezone: Zone = Field("UTC", description="The zone of times written without an offset.")
     missing: tuple[str, ...] = Field((), description="More ways to write a missing value, such as `-200`.")
     header_row: int | None = Field(

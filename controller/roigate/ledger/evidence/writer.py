@@ -76,6 +76,10 @@ class EvidenceWriter:
     def apply(self, kind: Kind, records: Sequence[Any]) -> Receipt:
         """The records must have passed `record_checks.faults`."""
         receipt = Receipt(received=len(records))
+        if kind != "labels":
+            names = self._tx.versions.spellings(self._model, {record.version for record in records})
+            for record in records if names else ():
+                record.version = names.get(record.version, record.version)
         if records:
             appliers = {"predictions": self._predictions, "labels": self._labels, "losses": self._losses}
             if kind == "versions":

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from roigate.domain.identifiers import identifier, version_names
 from roigate.domain.records import VersionRecord
 from roigate.domain.state import Deployment, VersionEntry
 from roigate.ledger.schema.control import deployments, versions
@@ -45,6 +46,12 @@ class Versions:
 
     def all(self, model: str) -> list[VersionEntry]:
         return sorted(self._entries(_OF_MODEL, model=model), key=_age)
+
+    def spellings(self, model: str, sent: Collection[str]) -> dict[str, str]:
+        """For each of these names that is another spelling of a version, such as `1.0` of `1`, its name."""
+        numbers = [name for name in sent if identifier(name).removeprefix("-").isdigit()]
+        names = select(versions.c.name).where(versions.c.model == model)
+        return version_names(numbers, self._connection.scalars(names).all()) if numbers else {}
 
     def deployments(self, model: str) -> list[Deployment]:
         rows = self._connection.execute(_DEPLOYMENTS.order_by(deployments.c.serving_from), {"model": model})

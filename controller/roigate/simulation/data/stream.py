@@ -1,5 +1,6 @@
 """A user's table as a stream: labelled rows in time order, with numeric features."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,7 +13,7 @@ from roigate.domain.errors import InputError
 from roigate.simulation.data.features import MAX_CATEGORIES, are_measurements, from_numbers, from_text
 from roigate.simulation.data.target import Target, read_target
 from roigate.simulation.learners.base import Floats, Rows
-from roigate.tables.table import Columns
+from roigate.tables.table import Columns, folded
 from roigate_policies.drift import feature_drift
 
 MAX_FEATURES = 1_000
@@ -20,6 +21,13 @@ MAX_NUMBER = 1e50
 # A time column with this share of its steps in one direction is what the file is ordered by.
 _MOSTLY = 0.9
 _BLOCK_ROWS = 4_096
+_TIME_NAME = re.compile(
+    r"(?i:time|date|epoch|unix|created|updated|(^|[\W_])(ts|dt|t|at|day|hour)($|[\W_]))|[a-z]At$"
+)
+_ORDER_NAME = re.compile(
+    r"(date|time|timestamp|datetime|ts|dt|t|year|month|week|day|hour|period|step|row|index|seq|id|unnamed:0)"
+    r"(id|key|no|number|index|idx)?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +69,9 @@ def read_stream(
     left_out = {target, time, *map(table.find, ignore)}
     names = [name for name in table.names if name not in left_out]
     notes: list[str] = []
-    clocks = [name for name in names if table.kind(name) == "time"]
+    clocks = [name for name in names if table.kind(name) == "time" or _is_counted_time(table, name)]
+    if time is None and not clocks:
+        _refuse_newest_first(table, names)
     rows, times = _in_time_order(table, time, clocks, notes)
     rows = rows[:max_rows]
     labels = _values(table, target)[rows]
@@ -111,9 +121,10 @@ def _features(table: Columns, names: list[str], rows: Rows | slice, notes: list[
                 f"{table.where(row)}: {name} holds numbers with units, such as {table[name][row][:40]!r}. "
                 f"Remove the units, or pass --ignore {name!r}"
             )
-        if values.dtype != object and len(values) > MAX_CATEGORIES and (values[1:] > values[:-1]).all():
+        if values.dtype != object and len(values) > MAX_CATEGORIES and len(values) - 1 in _steps(values):
+            way = "rises" if values[1] > values[0] else "falls"
             notes.append(
-                f"{name} only rises, yet is used as a feature. If it is a time or an index, pass --time."
+                f"{name} only {way}, yet is used as a feature. If it is a time or an index, pass --time."
             )
         made = from_text(values) if values.dtype == object else from_numbers(values)
         if len(made) == MAX_CATEGORIES:
@@ -144,22 +155,56 @@ def _in_time_order(
                 f"{table.path} is not in order of {named}. Pass --time {named!r} to sort it by that, "
                 f"or --ignore {named!r} if the rows are in the right order as they are"
             )
-    times: NDArray[Any] = table.times(named) if table.kind(named) == "time" else table.numbers(named)
+    timed = table.kind(named) == "time" or table.holds_times(named)
+    times: NDArray[Any] = table.times(named) if timed else table.numbers(named)
     if np.isnan(times).all():
         raise InputError(f"{table.path} has no row with a value for {named}")
     rows = np.arange(len(times))
     if not (times[1:] >= times[:-1]).all():
         # A row without a time stays after the row above it.
         keys = times[np.maximum.accumulate(np.where(np.isnan(times), 0, rows))]
-        rows = np.argsort(np.where(np.isnan(keys), np.nanmin(times), keys), kind="stable")
+        keys = np.where(np.isnan(keys), np.nanmin(times), keys)
+        # In a newest-first file, rows of one time are newest first too.
+        rises, falls = _steps(times)
+        rows = rows[::-1] if falls >= _MOSTLY * (rises + falls) > 0 else rows
+        rows = rows[np.argsort(keys[rows], kind="stable")]
     if (np.diff(rows) < 0).any():
         notes.append(f"The rows were put in order of {named}.")
     return rows, times if times.dtype.kind == "M" else None
 
 
+def _is_counted_time(table: Columns, name: str) -> bool:
+    """Digits such as 1793912400 or 20261103. Sales and ids can be as large, so the name has to agree."""
+    named = table.holds_times(name) and _TIME_NAME.search(name)
+    # A duration in nanoseconds has such a name too, but no order.
+    return bool(named and (_ORDER_NAME.fullmatch(folded(name)) or _orderliness(table.times(name)) >= _MOSTLY))
+
+
+def _refuse_newest_first(table: Columns, names: list[str]) -> None:
+    """With no column that is surely a time, one that may be must not run backwards."""
+    for name in (name for name in names if table.kind(name) == "number"):
+        if table.holds_times(name) or _ORDER_NAME.fullmatch(folded(name)) or _looks_counted(table, name):
+            rises, falls = _steps(table.numbers(name))
+            if falls > 1 and rises <= falls // 50:
+                raise InputError(
+                    f"{name} falls through {table.path}, as if the newest row came first. Pass --time "
+                    f"{name!r} to sort by it, or --ignore {name!r} if the rows are in the right order"
+                )
+
+
+def _looks_counted(table: Columns, name: str) -> bool:
+    """Such as 2026110310, which is a time whichever way it is read."""
+    return bool(_TIME_NAME.search(name) and (table.numbers(name)[:1] > 1e4).any())
+
+
+def _steps(values: NDArray[Any]) -> tuple[int, int]:
+    """How often they rise, and how often they fall."""
+    known = values[~gaps] if (gaps := np.isnan(values)).any() else values
+    return int((known[1:] > known[:-1]).sum()), int((known[1:] < known[:-1]).sum())
+
+
 def _orderliness(times: NDArray[np.datetime64]) -> float:
-    known = times[~np.isnat(times)]
-    rises, falls = int((known[1:] > known[:-1]).sum()), int((known[1:] < known[:-1]).sum())
+    rises, falls = _steps(times)
     return max(rises, falls) / (rises + falls) if rises or falls else 1.0
 
 

@@ -27,6 +27,9 @@ class Folder:
     def address(self, name: str) -> str:
         return os.fsencode(Path(self._pattern.root, name)).decode(errors="backslashreplace")
 
+    def path(self, name: str) -> Path:
+        return self._root / name
+
     def entries(self) -> Iterator[Entry]:
         start = self._pattern.start
         try:

@@ -1,19 +1,21 @@
 """Which files a source watches, and what their names say about them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from roigate.domain.records import RECORD_TYPES
 
 _WILD = re.compile(r"(\{[^{}/]*\}|\*\*/|\*\*|\*)")
+_GLOB_WILD = re.compile(r"(\*\*/|\*\*|\*|\?|\[(?:\w(?:-\w)?)+\])")
 _MEANINGS = {
     "{model}": "(?P<model>[^/]+)",
     "{kind}": f"(?P<kind>{'|'.join(RECORD_TYPES)})",
     "**/": "(?:.*/)?",
     "**": ".*",
     "*": "[^/]*",
+    "?": "[^/]",
 }
 _NOT_DATA = re.compile(
     r"(^|/)([._]|~\$)|(\.(tmp|temp|part|partial|filepart|crdownload|inprogress|crc)|~|\._COPYING_|\$folder\$)$",
@@ -43,7 +45,7 @@ class Pattern:
     _names: re.Pattern[str]
 
     @staticmethod
-    def of(path: str) -> "Pattern":
+    def of(path: str, wildcards: re.Pattern[str] = _WILD) -> "Pattern":
         """Raises ValueError."""
         bucket = None
         if path.startswith("s3://"):
@@ -52,8 +54,8 @@ class Pattern:
                 raise ValueError("write s3://BUCKET/FOLDER/, with no wildcard in the bucket's name")
         elif "://" in path or not path.strip() or "\0" in path:
             raise ValueError("write a folder, a pattern such as logs/*.csv, or s3://BUCKET/FOLDER/")
-        literal, *wild = _WILD.split(path)
-        if unknown := [part for part in wild[::2] if part not in _MEANINGS]:
+        literal, *wild = wildcards.split(path)
+        if unknown := [part for part in wild[::2] if part not in _MEANINGS and part[0] != "["]:
             raise ValueError(f"{unknown[0]} means nothing here; use {{model}}, {{kind}}, * or **")
         if wild.count("{model}") > 1 or wild.count("{kind}") > 1 or len(wild) > 16:
             raise ValueError("use {model} and {kind} at most once each, and at most 8 wildcards")
@@ -61,15 +63,25 @@ class Pattern:
         if not wild and (start in ("", ".", "..", "~") or literal.endswith("/")):
             folders, slash, start = literal.rstrip("/"), "/" * bool(literal), ""
         parts = [re.escape(start)] + [
-            re.escape(part) if at % 2 else _MEANINGS[part] for at, part in enumerate(wild)
+            re.escape(part) if at % 2 else _MEANINGS.get(part, part) for at, part in enumerate(wild)
         ]
         rest = start + "".join(wild)
         # A pattern that ends in a name may be a folder's, and then it means all that is below it.
-        open_end = "*" not in rest.rpartition("/")[2]
+        open_end = wildcards is _GLOB_WILD or "*" not in rest.rpartition("/")[2]
         below = ".+" if not rest or rest.endswith("/") else "(?:/.+)?" if open_end else ""
         root = folders + slash if bucket else str(PurePosixPath(folders + slash))
         depth = None if open_end or "**" in rest else rest.count("/")
         return Pattern(bucket, root, start, depth, not wild, re.compile("".join(parts) + below, re.DOTALL))
+
+    @staticmethod
+    def of_folder(path: str) -> "Pattern":
+        """All that is below a local folder, whose name may hold any character."""
+        return replace(Pattern.of("./"), root=path)
+
+    @staticmethod
+    def of_glob(path: str) -> "Pattern":
+        """As in a shell, with `?` and `[0-9]`. A folder that it matches stands for all below it."""
+        return Pattern.of(path, _GLOB_WILD)
 
     @property
     def placeholders(self) -> set[str]:

@@ -15,6 +15,7 @@ from roigate.evidence.losses import Loss
 from roigate.evidence.validation import MAX_RECORDS, faults, too_many_versions
 from roigate.sources.files.record_fields import Field, Fields
 from roigate.tables.cells import Cells, quoted
+from roigate.tables.files import TableFiles
 from roigate.tables.open import open_cells
 
 _MEMORY_MB = 200
@@ -26,7 +27,7 @@ _FAULTS_SHOWN = 5
 class RecordFile:
     """The last three fields are filled in as the file is read."""
 
-    path: Path
+    path: Path | TableFiles
     kind: Kind
     settings: RecordSettings
     loss: Loss
