@@ -51,6 +51,7 @@ def verdict(entry: "DecisionEntry") -> str:
             if quote.launcher
             else "retrain advised"
         )
+    words += f" by {decision.recipe}" if decision.retrain and decision.recipe else ""
     return words + (f", serve {decision.serve}" if decision.serve else "")
 
 

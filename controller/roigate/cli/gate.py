@@ -56,6 +56,8 @@ def gate(
         dry = "" if answer.binding else f"Dry run: the gate would {'train' if answer.advised else 'skip'}. "
         say(f"{'train' if answer.train else 'skip'}: {dry}{answer.reason}")
         facts = [f"Slot {when(answer.slot)} UTC{', answered before' if answer.repeated else ''}."]
+        if answer.train and answer.recipe:
+            facts.append(f"Recipe: {answer.recipe}.")
         if answer.train and answer.guard != "ledger":
             booked = answer.booked_usd
             facts.append(

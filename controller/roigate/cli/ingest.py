@@ -28,7 +28,9 @@ def ingest(
     predictions: Annotated[list[str] | None, _files("id, time, version, prediction [shadow, weight]")] = None,
     labels: Annotated[list[str] | None, _files("id, label [time]")] = None,
     losses: Annotated[list[str] | None, _files("time, version, rows, loss [shadow]")] = None,
-    versions: Annotated[list[str] | None, _files("version, serving_from [cost_usd, artifact]")] = None,
+    versions: Annotated[
+        list[str] | None, _files("version, serving_from [cost_usd, artifact, recipe]")
+    ] = None,
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="FIELD=NAME", help="Your name for a column: id=order_no, labels.time=seen."),

@@ -11,6 +11,7 @@ import typer
 
 from roigate.cli import (
     alert,
+    approve,
     audit,
     backup,
     demo,
@@ -54,6 +55,8 @@ _COMMANDS: dict[Callable[..., None], str] = {
     status.status: "Show each model's state, spend and alerts.",
     explain.explain: "Show why the latest decision was made.",
     requests.retrain: "Ask for a retrain.",
+    approve.approve: "Allow the retrain or promotion that is waiting.",
+    approve.reject: "Refuse the retrain or promotion that is waiting.",
     requests.pause: "Launch nothing until resumed.",
     requests.resume: "End a pause.",
     requests.rollback: "Put an earlier version back in service.",

@@ -14,13 +14,18 @@ Models = Annotated[
 ]
 
 
-def retrain(model: ModelArgument, config: ConfigOption = None, as_json: JsonOption = False) -> None:
+def retrain(
+    model: ModelArgument,
+    recipe: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the policy's pick.")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Ask for a retrain. The next tick launches it, if the guards allow within a day."""
     from roigate.operations.requests import is_dry_run, request_retrain
     from roigate.wiring.app import App, utc_now
 
     with App.from_file(config) as app:
-        requested, dry_run = request_retrain(app, model, utc_now()), is_dry_run(app, utc_now())
+        requested, dry_run = request_retrain(app, model, utc_now(), recipe), is_dry_run(app, utc_now())
     if as_json:
         print_json({"model": model, "requested": requested})
     elif not requested:

@@ -73,7 +73,7 @@ def _run(app: "App", request: "ScoreRequest") -> "Job":
     app.ledger.insist_in_charge()
     jobs, held = open_score_jobs(app.controller, [request], utc_now(), share=1.0)
     if held:
-        raise RoigateError(f"nothing was launched, because {held[request.model]}")
+        raise RoigateError(f"nothing was launched, because {held[request.model].why}")
     job, pause = jobs[0], pauses()
     while (job := reconcile_job(app.controller, job, utc_now())).outcome is None:
         next(pause)

@@ -79,7 +79,7 @@ def _print_model(model: "ModelStatus") -> None:
         say("\nVersions" + (f" (the last {LISTED} of {count}; --json lists all)" if count > LISTED else ""))
         rows = [
             (
-                each.version + (" (withdrawn)" if each.withdrawn else ""),
+                each.version + (" (rejected)" if each.rejection else " (withdrawn)" * each.withdrawn),
                 when(each.first_served_at),
                 "-" if each.predictions is None else f"{each.predictions:,.0f}",
                 "-" if each.labelled is None else f"{each.labelled:,.0f}",
@@ -90,6 +90,13 @@ def _print_model(model: "ModelStatus") -> None:
         print_table(("version", "first served", "predictions", "labelled", "summed loss"), rows)
     if model.returns and model.returns.episodes:
         print_returns(model.returns)
+    if model.approvals:
+        say("\nApprovals")
+        answers = [
+            (each.step, each.status, each.answered_by or "-", when(each.asked_at), when(each.answered_at))
+            for each in model.approvals[-LISTED:]
+        ]
+        print_table(("step", "status", "by", "asked", "answered"), answers, text_columns=3)
     if model.jobs:
         say("\nLatest training jobs")
         jobs = [

@@ -77,10 +77,11 @@ class Client:
         serving_from: datetime | str | float,
         cost_usd: float | None = None,
         artifact: str | os.PathLike[str] | None = None,
+        recipe: str | None = None,
     ) -> None:
         """A version began to serve."""
         record = {"version": version, "serving_from": serving_from, "cost_usd": cost_usd}
-        self._add(model, "versions", record | {"artifact": artifact})
+        self._add(model, "versions", record | {"artifact": artifact, "recipe": recipe})
 
     @property
     def counts(self) -> Counts:

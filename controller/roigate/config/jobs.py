@@ -1,10 +1,18 @@
 """A model's `train` and `score` tables, each read with the keys of its own launcher."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationInfo, create_model, field_validator
+from pydantic import (
+    BeforeValidator,
+    TypeAdapter,
+    ValidationInfo,
+    create_model,
+    field_validator,
+    model_validator,
+)
 
 from roigate.domain.errors import InputError
 from roigate.domain.settings.fields import PositiveDuration
@@ -15,17 +23,58 @@ from roigate.launchers.registry import BUILT_INS, launcher_type
 JOB_TABLES = ("train", "score")
 
 
+def _by_launcher(table: Any, *, score: bool = False) -> Any:
+    if not isinstance(table, dict):
+        return table
+    try:
+        settings = settings_class(table, score=score)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return settings.model_validate(table | {"launcher": launcher_of(table)})
+
+
+_RECIPES = TypeAdapter(dict[str, Annotated[Any, BeforeValidator(lambda table: _by_launcher(table))]])
+
+
 class ModelConfig(ModelSettings):
+    @model_validator(mode="before")
+    @classmethod
+    def _recipes_over_train(cls, model: Any) -> Any:
+        return with_whole_recipes(model)
+
     @field_validator(*JOB_TABLES, mode="before")
     @classmethod
-    def _by_launcher(cls, table: Any, info: ValidationInfo) -> Any:
-        if not isinstance(table, dict):
-            return table
-        try:
-            settings = settings_class(table, score=info.field_name == "score")
-        except InputError as error:
-            raise ValueError(str(error)) from None
-        return settings.model_validate(table | {"launcher": launcher_of(table)})
+    def _job(cls, table: Any, info: ValidationInfo) -> Any:
+        return _by_launcher(table, score=info.field_name == "score")
+
+    @field_validator("recipes", mode="before")
+    @classmethod
+    def _recipes(cls, tables: Any, info: ValidationInfo) -> Any:
+        # A fault of `train` would be reported again for each recipe.
+        return _RECIPES.validate_python(tables) if "train" in info.data else {}
+
+
+def with_whole_recipes(model: Any) -> Any:
+    """Each recipe's keys over those of `train` that its launcher has.
+
+    With no `train`, the first stands for it.
+    """
+    recipes = model.get("recipes") if isinstance(model, dict) else None
+    if not (recipes and isinstance(recipes, dict) and all(isinstance(own, dict) for own in recipes.values())):
+        return model
+    if not isinstance(train := model.get("train"), dict):
+        return {"train": next(iter(recipes.values())), **model}
+    train, whole = train | {"launcher": launcher_of(train)}, dict(recipes)
+    for name, own in recipes.items():
+        with suppress(InputError):
+            whole[name] = merged(applicable(train, own, [train["launcher"]]), own)
+    return {**model, "recipes": whole}
+
+
+def merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: merged(under.get(key), value) for key, value in over.items()}
 
 
 def launcher_of(table: Mapping[str, Any]) -> str:

@@ -13,7 +13,15 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
-from roigate.config.jobs import JOB_TABLES, applicable, launcher_of, launchers_with, settings_class
+from roigate.config.jobs import (
+    JOB_TABLES,
+    applicable,
+    launcher_of,
+    launchers_with,
+    merged,
+    settings_class,
+    with_whole_recipes,
+)
 from roigate.config.schema import Config
 from roigate.domain.errors import InputError
 from roigate.domain.settings.job import JobSettings
@@ -50,7 +58,7 @@ def load_config(path: Path | None = None) -> Config:
     digest = hashlib.sha256(repr(written).encode()).hexdigest()[:16]
     defaults = written.pop("defaults", {})
     variables = _variables(written)
-    tree = _merged(written, variables)
+    tree = merged(written, variables)
     if not isinstance(defaults, dict):
         raise InputError(f"{path}: defaults: must be a table")
     if isinstance(own := tree.get("models"), dict):
@@ -89,12 +97,12 @@ def salvage_config(path: Path | None) -> Config:
         written = _read(path)
     with suppress(SettingsError):
         variables = _Variables(Config)()
-    found = _merged(written, variables)
+    found = merged(written, variables)
     alerts = found["alerts"] if isinstance(found.get("alerts"), dict) else {}
     for part in ({"work_dir": found.get("work_dir")}, *({"alerts": {key: alerts[key]}} for key in alerts)):
         with suppress(ValidationError):
             Config.model_validate(part)
-            tree = _merged(tree, part)
+            tree = merged(tree, part)
     config = Config.model_validate(tree)
     config._path = path.resolve()
     return config
@@ -164,22 +172,16 @@ def _tables() -> list[str]:
 
 def _with_defaults(models: Tree, defaults: Tree) -> Tree:
     """A default for one launcher, such as EC2's `image`, is not applied to a model on another."""
-    merged = {name: _merged(defaults, table) for name, table in models.items()}
+    whole = {name: merged(defaults, table) for name, table in models.items()}
     for key in (key for key in JOB_TABLES if isinstance(defaults.get(key), dict)):
-        names = [name for name, table in merged.items() if _holds(table, [key], table=True)]
-        in_use = {launcher_of(table[key]) for table in (defaults, *(merged[name] for name in names))}
+        names = [name for name, table in whole.items() if _holds(table, [key], table=True)]
+        in_use = {launcher_of(table[key]) for table in (defaults, *(whole[name] for name in names))}
         for name in names:
             own = models[name].get(key, {})
             # An unknown launcher is reported with the other faults.
             with suppress(InputError):
-                merged[name][key] = _merged(applicable(defaults[key], own, in_use), own)
-    return merged
-
-
-def _merged(under: Any, over: Any) -> Any:
-    if not (isinstance(under, dict) and isinstance(over, dict)):
-        return over
-    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+                whole[name][key] = merged(applicable(defaults[key], own, in_use), own)
+    return whole
 
 
 def _describe(
@@ -212,7 +214,7 @@ def _unknown(location: Sequence[str], tree: Any) -> str:
     table: type[BaseModel] = Config
     parts = list(location[:-1])
     while parts:
-        key = parts[0]
+        key, tree = parts[0], with_whole_recipes(tree)
         annotation = table.model_fields[key].annotation
         table = table_in(annotation) or table
         # The next part of a dict or list of tables is a name or a position, not a key.

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from roigate.control.context import decision_context
 from roigate.control.controller import Controller
 from roigate.control.decide import consult
 from roigate.control.external_runs import with_runs
-from roigate.control.observe import Observation, decision_context, observe
-from roigate.control.quotes import quote_retrain, quote_scoring
+from roigate.control.observe import Observation, observe
+from roigate.control.quotes import quote_recipes, quote_retrain, quote_scoring
 from roigate.domain.decisions import DecisionContext, PolicyResult
 from roigate.domain.errors import LedgerError
 from roigate.domain.settings.model import ModelSettings
@@ -55,15 +56,24 @@ def observe_and_quote(
     recorded, seen = seen.versions, with_runs(seen, settings)
     try:
         seen = controller.with_drift(seen)
-        launcher = controller.launcher(settings.train.launcher)
-        quote = quote_retrain(launcher, settings.train, replace(seen, versions=recorded), now)
+        priced = replace(seen, versions=recorded)
+        quote = quote_retrain(controller, priced, None, now)
+        quotes = quote_recipes(controller, priced, quote, now)
     except LedgerError:
         raise
     except Exception as error:
         # Whatever an adapter raises for one model must not fail the tick of all the others.
-        return seen, decision_context(seen, settings, now, quote=None, quote_error=str(error))
+        return seen, decision_context(
+            seen, settings, now, quote=None, quote_error=str(error), live=not controller.dry_run
+        )
     return seen, decision_context(
-        seen, settings, now, quote=quote, scoring_usd=scoring.pair_usd if scoring else None
+        seen,
+        settings,
+        now,
+        quote=quote,
+        quotes=quotes,
+        live=not controller.dry_run,
+        scoring_usd=scoring.pair_usd if scoring else None,
     )
 
 

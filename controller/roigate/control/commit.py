@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from math import fsum
-from typing import Any
+from typing import Any, get_args
 
 from roigate.control import incidents
 from roigate.control.budget import Spending, read_spending
@@ -16,6 +16,9 @@ from roigate.control.decide import decide_fleet
 from roigate.control.jobs.train import training_job
 from roigate.control.observe import UNNAMED
 from roigate.control.ports import Transaction
+from roigate.control.serving import approval
+from roigate.control.serving.rejection import act_on_regression
+from roigate.domain.approvals import Step
 from roigate.domain.calendar import last_due_window, window_of, window_start
 from roigate.domain.decisions import WAITING_FOR_FUNDS, Decision, DecisionEntry, DecisionInputs, Funds
 from roigate.domain.jobs import Job
@@ -51,7 +54,7 @@ def store_decision(
         policy=candidate.settings.policy,
         config_hash=candidate.config_hash,
         serving=snapshot.serving,
-        quote=candidate.context.quote,
+        quote=candidate.context.quote_for(decision.recipe),
         advice=candidate.advice,
         decision=decision,
         job_id=job.id if job else None,
@@ -61,6 +64,19 @@ def store_decision(
         changes |= {"policy": candidate.settings.policy, "policy_state": proposal.state}
     tx.models.set(snapshot.model, **changes)
     return entry
+
+
+def report_on_model(
+    tx: Transaction, candidate: Candidate, decision: Decision, settled: Sequence[str] = ()
+) -> None:
+    """Raise and close the model's alerts, and put a retrain to the operators if it waits for them."""
+    context, settings = candidate.context, candidate.settings
+    troubles = incidents.of_model(context, candidate.advice, decision)
+    advises = settings.alert_advice or ("train" in settings.approve and not context.live)
+    troubles["advice"] = incidents.advised_retrain(context, decision) if advises else None
+    troubles |= {approval.alert_kind(step): None for step in get_args(Step) if step not in settings.approve}
+    tx.incidents.report(context.snapshot.model, troubles | dict.fromkeys(settled), context.snapshot.now)
+    approval.track_retrain(tx, context, decision)
 
 
 def decide_and_commit(
@@ -94,20 +110,22 @@ def _commit(
 ) -> tuple[DecisionEntry | None, Job | None]:
     """A decision that only confirms the last is not stored again."""
     state, context = candidate.seen.state, candidate.context
-    snapshot, quote = context.snapshot, context.quote
+    snapshot, quote = context.snapshot, context.quote_for(decision.recipe)
     changes: dict[str, Any] = {
         "decided_revision": state.revision,
         "decided_at": snapshot.now,
         "config_hash": candidate.config_hash,
         "due_at": _next_look(candidate, decision),
     }
-    tx.incidents.report(state.name, incidents.of_model(context, candidate.advice, decision), snapshot.now)
+    report_on_model(tx, candidate, decision)
+    if decision.guard == "rollback":
+        act_on_regression(tx, context)
     outcome, job = _outcome_digest(candidate, decision), None
     if outcome == state.last_outcome:
         tx.models.set(state.name, **changes)
         return None, None
     changes |= {"last_outcome": outcome, "guard": decision.guard}
-    if candidate.advice.proposal is not None:
+    if candidate.advice.proposal is not None and decision.guard != "rollback":
         changes |= {"to_score": decision.score, "staleness_usd_per_hour": candidate.staleness_usd_per_hour}
     if decision.serve not in (None, UNNAMED) and snapshot.can_switch and state.wanted is None:
         changes["wanted"] = decision.serve
@@ -115,7 +133,7 @@ def _commit(
         job = training_job(new_job_id(), candidate, quote, decision)
         tx.jobs.add(job)
     if job or snapshot.training or not context.requested:
-        changes["requested_at"] = None
+        changes |= {"requested_at": None, "requested_recipe": None}
     return store_decision(tx, candidate, funds, decision, job, **changes), job
 
 
@@ -135,14 +153,14 @@ def _outcome_digest(candidate: Candidate, decision: Decision) -> str:
     state = (candidate.config_hash, snapshot.window, known, snapshot.newest.name, snapshot.serving)
     events = (context.failed_at, candidate.seen.state.requested_at if context.requested else None)
     choice = (decision.retrain, decision.guard, decision.serve, decision.challenger, decision.score)
-    return hashlib.sha256(repr((state, events, choice)).encode()).hexdigest()[:20]
+    return hashlib.sha256(repr((state, events, choice, decision.recipe)).encode()).hexdigest()[:20]
 
 
 def _next_look(candidate: Candidate, decision: Decision) -> datetime:
     """The first moment at which the passing of time alone could change the decision."""
     settings, context, now = candidate.settings, candidate.context, candidate.context.snapshot.now
     length, delay = settings.window, settings.label_delay
-    trained_at = now if decision.retrain else context.trained_at
+    trained_at = now if decision.retrain else context.aged_from
     times = [
         window_start(context.snapshot.window + 1, length),
         window_start(last_due_window(now, length, delay) + 2, length) + delay,

@@ -17,6 +17,7 @@ class Controller:
     config_hashes: Mapping[str, str]
     """By model: a digest of every setting and plugin file that bears on its decisions."""
     budget: BudgetSettings
+    dry_run: bool
     proposer: Callable[[str], Proposer]
     """The policy of that name."""
     launcher: Callable[[str], Launcher]

@@ -9,6 +9,7 @@ from roigate.control.guards import Block
 from roigate.domain.decisions import Decision, DecisionContext, Funds, Guard, PolicyResult, Proposer
 from roigate.domain.durations import format_duration
 from roigate.domain.errors import PolicyError
+from roigate_policies import Proposal
 from roigate_policies.vetting import vetted
 
 
@@ -26,6 +27,9 @@ def consult(context: DecisionContext, propose: Proposer) -> PolicyResult:
 
 def decide(context: DecisionContext, advice: PolicyResult, funds: Funds) -> Decision:
     """Apply the guards to a policy's advice. A pure function, so a stored decision can be replayed."""
+    if (bad := context.regression) and bad.action != "alert":
+        back = bad.previous if bad.action == "roll back" else None
+        return Decision(retrain=False, guard="rollback", serve=back, reason=bad.describe())
     proposal = advice.proposal
     wanted, guard, reason = _wish(context, advice)
     serve = None
@@ -45,7 +49,8 @@ def decide(context: DecisionContext, advice: PolicyResult, funds: Funds) -> Deci
         return decision
     # Only a retrain that the policy chose for its return is paced: not one that is owed.
     chosen = proposal if proposal and not (context.requested or context.overdue) else None
-    block = _block(context, funds, chosen.net_usd if chosen else None)
+    decision = replace(decision, recipe=_recipe(context, proposal, funds))
+    block = _block(context, funds, decision.recipe, chosen.net_usd if chosen else None)
     if block is not None:
         reason = f"Held, because {block.why}. {reason}"
         return replace(decision, guard=block.guard, blocked=True, until=block.until, reason=reason)
@@ -63,14 +68,15 @@ def decide_fleet(
         funds = replace(funds, model_committed_usd=committed_usd(context.snapshot.model))
         decision = decide(context, advice, funds)
         yield context, advice, funds, decision
-        if decision.retrain and context.quote is not None and context.quote.launcher is not None:
-            funds = funds.after(context.quote)
+        if decision.retrain and (quote := context.quote_for(decision.recipe)) and quote.launcher is not None:
+            funds = funds.after(quote)
 
 
 def _priority(context: DecisionContext, advice: PolicyResult) -> tuple[bool, bool, float, int]:
     """Requests first, then models past `max_age`, then by net return per dollar, then the oldest."""
     net_usd = advice.proposal.net_usd if advice.proposal else None
-    cost_usd = context.snapshot.retrain_usd
+    quote = context.quote_for(advice.proposal.recipe if advice.proposal else None)
+    cost_usd = quote.usd if quote else 0.0
     per_dollar = 0.0 if net_usd is None else net_usd / cost_usd if cost_usd else inf
     return context.requested, context.overdue, per_dollar, context.snapshot.age
 
@@ -91,12 +97,33 @@ def _wish(context: DecisionContext, advice: PolicyResult) -> tuple[bool, Guard |
     return proposal.retrain, None, proposal.reason
 
 
-def _block(context: DecisionContext, funds: Funds, net_usd: float | None) -> Block | None:
-    quote = context.quote
+def _recipe(context: DecisionContext, proposal: Proposal | None, funds: Funds) -> str | None:
+    """The operator's pick, or the policy's.
+
+    A retrain that `max_age` asks for is made by one that fits the budget.
+    """
+    if context.requested and context.requested_recipe:
+        return context.requested_recipe
+    quotes = context.quotes
+    pick = (proposal and proposal.recipe) or next(iter(quotes), None)
+    if pick is None or not context.overdue:
+        return pick
+    choices = [pick, *sorted(quotes, key=lambda name: quotes[name].usd)]
+    return next(
+        (each for each in choices if not guards.funds_block(quotes[each], funds, context.monthly_usd)), pick
+    )
+
+
+def _block(context: DecisionContext, funds: Funds, recipe: str | None, net_usd: float | None) -> Block | None:
+    quote = context.quote_for(recipe)
+    if quote is not None and recipe is not None and recipe not in context.quotes:
+        return Block("no-price", f"the recipe {recipe} has no price")
     if quote is None:
         return Block("no-price", f"a retrain has no price: {context.quote_error}")
     return (
         guards.timing_block(context)
+        or guards.futility_block(context)
         or guards.funds_block(quote, funds, context.monthly_usd)
         or (None if net_usd is None else guards.pace_block(net_usd, quote, funds, context.snapshot.now))
+        or guards.approval_block(context, recipe, quote)
     )

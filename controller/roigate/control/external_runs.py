@@ -14,7 +14,9 @@ from roigate.domain.state import VersionEntry
 EXTERNAL = "external"
 
 
-def allowed_run(job_id: str, seen: Observation, settings: ModelSettings, quote: Quote, now: datetime) -> Job:
+def allowed_run(
+    job_id: str, seen: Observation, settings: ModelSettings, quote: Quote, recipe: str | None, now: datetime
+) -> Job:
     """Booked as ended at its quoted cost, since nothing will tell roigate how it went."""
     # Losses summed by the window date a version from the window's start, which is before its run began.
     start = window_start(window_of(now, settings.window), settings.window)
@@ -26,7 +28,8 @@ def allowed_run(job_id: str, seen: Observation, settings: ModelSettings, quote: 
         version="",
         created_at=now,
         quote=quote,
-        settings=settings.train.frozen(),
+        settings=settings.train_by(recipe).frozen(),
+        recipe=recipe,
         progress={"versions_since": since.isoformat()},
         outcome=Outcome(status="succeeded", cost=quote.expected, market=EXTERNAL),
         ended_at=now,
@@ -50,11 +53,14 @@ def versions_of_runs(jobs: Sequence[Job], versions: Sequence[VersionEntry]) -> d
 
 
 def priced_by_runs(versions: Sequence[VersionEntry], jobs: Sequence[Job]) -> list[VersionEntry]:
-    """A version with no cost of its own gets that of the run that made it."""
+    """A version with no cost or recipe of its own gets that of the run that made it."""
     made = versions_of_runs(jobs, versions)
-    costs = {made[job.id]: job.cost_usd for job in jobs if job.id in made}
+    runs = {made[job.id]: job for job in jobs if job.id in made}
     return [
-        replace(v, cost_usd=costs[v.name]) if v.cost_usd is None and v.name in costs else v for v in versions
+        replace(v, cost_usd=run.cost_usd if v.cost_usd is None else v.cost_usd, recipe=v.recipe or run.recipe)
+        if (run := runs.get(v.name))
+        else v
+        for v in versions
     ]
 
 
@@ -76,6 +82,10 @@ def with_runs(seen: Observation, settings: ModelSettings) -> Observation:
     if not awaited:
         return replace(seen, versions=versions, trainings=trainings)
     stand_in = VersionEntry(
-        name=f"run-{run.id}", trained_at=run.created_at, first_served_at=run.created_at, cost_usd=run.cost_usd
+        name=f"run-{run.id}",
+        trained_at=run.created_at,
+        first_served_at=run.created_at,
+        cost_usd=run.cost_usd,
+        recipe=run.recipe,
     )
     return replace(seen, versions=[*versions, stand_in], serving=stand_in.name, trainings=trainings)

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from roigate.control.context import decision_context
 from roigate.control.decide import decide
 from roigate.control.external_runs import versions_of_runs
-from roigate.control.observe import UNNAMED, Observation, decision_context
+from roigate.control.observe import UNNAMED, Observation
 from roigate.domain.calendar import window_of, window_start
 from roigate.domain.decisions import Decision, DecisionContext, Funds, GateResult, PolicyResult
 from roigate.domain.durations import format_duration
@@ -40,20 +41,22 @@ def standing(
     """A slot keeps its answer, unless an operator has spoken since or the dry run has begun or ended."""
     if earlier is None or earlier.binding != binding or paused != (earlier.guard == "pause"):
         return None
-    return None if requested and not earlier.train else replace(earlier, repeated=True)
+    open_to_change = not earlier.train and (requested or earlier.guard == "approval")
+    return None if open_to_change else replace(earlier, repeated=True)
 
 
 def gate_context(
     seen: Observation, settings: ModelSettings, priced: DecisionContext, wait: timedelta, now: datetime
 ) -> DecisionContext:
     """As the daemon would see it, except that the slot is due and the next chance is `wait` away."""
-    quote = priced.quote and replace(priced.quote, launcher=None, worst_usd=priced.quote.usd)
+    quote = priced.quote and _as_run(priced.quote)
     found = decision_context(
         seen,
         settings,
         now,
         quote=quote,
         quote_error=priced.quote_error,
+        quotes={recipe: _as_run(each) for recipe, each in priced.quotes.items()},
         scoring_usd=priced.snapshot.scoring_usd,
     )
     newest, trained_at, least = seen.versions[-1], found.trained_at, settings.min_interval
@@ -80,7 +83,13 @@ def gate_context(
         snapshot=snapshot,
         trained_at=min(trained_at, now),
         min_interval=least,
+        live=priced.live,
+        needs_approval=priced.live and "train" in settings.approve,
     )
+
+
+def _as_run(quote: Quote) -> Quote:
+    return replace(quote, launcher=None, worst_usd=quote.usd)
 
 
 def decide_slot(found: DecisionContext, advice: PolicyResult, funds: Funds) -> Decision:
@@ -89,11 +98,12 @@ def decide_slot(found: DecisionContext, advice: PolicyResult, funds: Funds) -> D
     reason = _why_as_before(found, advice)
     if reason is None and proposal and not proposal.retrain and found.max_age and not found.overdue:
         wait = snapshot.wait_windows * snapshot.window_length
-        if snapshot.now + wait - min(JITTER, wait * EARLY_SHARE) > found.trained_at + found.max_age:
+        if snapshot.now + wait - min(JITTER, wait * EARLY_SHARE) > found.aged_from + found.max_age:
             age = format_duration(found.max_age)
             reason = f"The newest version would pass max_age ({age}) before the next slot."
     if reason is not None:
-        advice = PolicyResult(proposal=Proposal(retrain=True, reason=reason))
+        recipe = proposal.recipe if proposal else None
+        advice = PolicyResult(proposal=Proposal(retrain=True, reason=reason, recipe=recipe))
         found = replace(found, valued=True, quote=found.quote or _UNPRICED)
     decision = decide(found, advice, funds)
     if not decision.retrain:

@@ -17,6 +17,8 @@ MAX_BACK_OFF = timedelta(days=7)
 HURDLE_PER_LEAD = 20.0
 """Spending that is a twentieth of the budget ahead of the calendar asks a net return of $1 per dollar."""
 
+AWAITING_APPROVAL = "a retrain waits for an operator's approval"
+
 _ROUNDING_USD = 1e-9
 
 
@@ -57,6 +59,32 @@ def timing_block(context: DecisionContext) -> Block | None:
         until = window_start(snapshot.window + 1, snapshot.window_length)
         return Block("min-interval", "the newest version was trained in this window", until)
     return None
+
+
+def futility_block(context: DecisionContext) -> Block | None:
+    """Whether the latest retrains brought nothing. An operator who asks has presumably mended the cause."""
+    futility = context.futility
+    if futility is None or context.requested or (context.overdue and futility.harmless):
+        return None
+    return Block("wasted-retrains", f"{futility.why}; next try at {when(futility.until)} UTC", futility.until)
+
+
+def approval_block(context: DecisionContext, recipe: str | None, quote: Quote) -> Block | None:
+    """It comes last, so that nobody is asked about a retrain that could not start.
+
+    A request is its own approval.
+    """
+    last, now = context.approval, context.snapshot.now
+    if not context.needs_approval or context.requested:
+        return None
+    if last and last.holds("rejected", now):
+        why = (
+            f"{last.answered_by} rejected a retrain, and none is proposed before {when(last.expires_at)} UTC"
+        )
+        return Block("approval", why, last.expires_at)
+    if last and last.holds("approved", now) and last.covers(context.snapshot.newest.name, recipe, quote.usd):
+        return None
+    return Block("approval", AWAITING_APPROVAL)
 
 
 def funds_block(quote: Quote, funds: Funds, model_monthly_usd: float | None) -> Block | None:

@@ -5,8 +5,10 @@ A kind that is left out stays as it is.
 
 from collections.abc import Sequence
 
+from roigate.control.serving import rejection
 from roigate.domain.decisions import Decision, DecisionContext, Funds, PolicyResult
 from roigate.domain.durations import format_duration
+from roigate.domain.formatting import when
 from roigate_policies.money import usd
 
 FLEET = ""
@@ -20,7 +22,7 @@ Troubles = dict[str, str | None]
 
 def of_model(context: DecisionContext, advice: PolicyResult, decision: Decision) -> Troubles:
     snapshot = context.snapshot
-    age = snapshot.now - context.trained_at
+    age = snapshot.now - context.aged_from
     found: Troubles = dict.fromkeys(("policy-error", "no-price", "stale-evidence", "model-budget", "clock"))
     if advice.error:
         found["policy-error"] = f"The policy failed, so the model is held: {advice.error}"
@@ -45,7 +47,30 @@ def of_model(context: DecisionContext, advice: PolicyResult, decision: Decision)
         why = decision.reason if not decision.retrain else "roigate advises one, and is not set to launch it."
         found["overdue"] = f"Past max_age at {format_duration(age)} old, and no retrain has started. {why}"
     found["serving-old"] = None if context.overdue else _serving_past_max_age(context)
+    return found | _of_versions(context, decision)
+
+
+def _of_versions(context: DecisionContext, decision: Decision) -> Troubles:
+    snapshot, bad, futility = context.snapshot, context.regression, context.futility
+    found: Troubles = dict.fromkeys(("version-worse", "retrains-wasted"))
+    if bad and bad.action == "alert":
+        found["version-worse"] = f"{bad.describe()} roigate cannot roll it back now, so do that yourself."
+    if futility and futility.stopped and (not futility.harmless or decision.guard == "wasted-retrains"):
+        found["retrains-wasted"] = (
+            f"roigate has stopped paying for retrains until {when(futility.until)} UTC, because "
+            f"{futility.why}. Check the training and its data, and run `roigate retrain {snapshot.model}`."
+        )
+    if context.sound_at is None and snapshot.serving == snapshot.newest.name:
+        found[rejection.ALERT] = None
     return found
+
+
+def advised_retrain(context: DecisionContext, decision: Decision) -> str | None:
+    quote = context.quote_for(decision.recipe)
+    if not decision.retrain or quote is None or quote.launches:
+        return None
+    how = f" by the recipe {decision.recipe}" if decision.recipe else ""
+    return f"A retrain{how} for about {usd(quote.usd)} is advised, and not launched. {decision.reason}"
 
 
 def _serving_past_max_age(context: DecisionContext) -> str | None:
@@ -55,6 +80,9 @@ def _serving_past_max_age(context: DecisionContext) -> str | None:
     age = (snapshot.window - serving.trained_at) * snapshot.window_length
     # A deployment takes time to show in the evidence.
     lag = (snapshot.label_delay + snapshot.training_windows + 2) * snapshot.window_length
+    if context.promoting and max_age and age > max_age and snapshot.age:
+        waiting = f"{context.promoting} is still waiting to be promoted."
+        return f"{serving.name} is serving at {format_duration(age)} old, past max_age. {waiting}"
     if max_age is None or age - lag <= max_age:
         return None
     return f"{serving.name} is serving at {format_duration(age)} old, past max_age. A newer version exists."

@@ -1,17 +1,17 @@
-"""From the ledger to one model's situation, in a time that does not grow with its history."""
+"""From the ledger to what is known of one model, in a time that does not grow with its history."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from roigate.control.ports import Transaction
-from roigate.domain.calendar import last_due_window, window_of, window_start
-from roigate.domain.decisions import DecisionContext
-from roigate.domain.jobs import Job, Quote
+from roigate.domain.approvals import Approval
+from roigate.domain.calendar import window_of, window_start
+from roigate.domain.jobs import Job
 from roigate.domain.labels import LateLabels
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import ModelState, VersionEntry
-from roigate_policies import HISTORY_WINDOWS, Snapshot, Version, Window
+from roigate_policies import HISTORY_WINDOWS, Version, Window
 from roigate_policies.api import RECENT_VERSIONS
 
 RECENT_JOBS = 12
@@ -36,6 +36,15 @@ class Observation:
     serving: str
     trainings: Sequence[Job]
     """The latest training jobs, newest first."""
+    approval: Approval | None = None
+    """The last retrain that was put to an operator."""
+
+    @property
+    def newest_sound(self) -> VersionEntry:
+        """The newest version that was not rejected."""
+        return next(
+            (version for version in reversed(self.versions) if not version.rejection), self.versions[0]
+        )
 
     @property
     def serving_version(self) -> VersionEntry:
@@ -73,60 +82,8 @@ def observe(
         strays=trusted.strays,
         versions=versions,
         serving=max(signs)[2] if signs else UNNAMED,
-        trainings=tx.jobs.latest(name, "train", RECENT_JOBS),
-    )
-
-
-def decision_context(
-    seen: Observation,
-    settings: ModelSettings,
-    now: datetime,
-    *,
-    quote: Quote | None,
-    quote_error: str = "",
-    scoring_usd: float | None = None,
-) -> DecisionContext:
-    length, slots, state = settings.window, settings.slots, seen.state
-    window = window_of(now, length)
-    withdrawn = tuple(version.name for version in seen.versions if version.withdrawn)
-    # A run that the gate allowed counts as a retrain even before any record names its version.
-    allowed = [job.created_at for job in seen.trainings if job.status == "succeeded"]
-    trained_at = max([seen.versions[-1].trained_at, *allowed])
-    failed = failures(seen.trainings)
-    pinned = state.rolled_back_at is not None and state.rolled_back_at >= seen.versions[-1].trained_at
-    snapshot = Snapshot(
-        model=state.name,
-        now=now,
-        window=window,
-        window_length=length,
-        loss_value=settings.loss_value or 1.0,
-        retrain_usd=quote.usd if quote else 0.0,
-        serving=seen.serving,
-        versions=tuple(in_windows(version, length) for version in seen.versions),
-        windows=tuple(_without(known, withdrawn) for known in seen.windows),
-        label_delay=window - 1 - last_due_window(now, length, settings.label_delay) + seen.labels.delay,
-        training_windows=int(quote.seconds // length.total_seconds()) if quote else 0,
-        training=any(job.status == "running" for job in seen.trainings),
-        scoring_usd=scoring_usd,
-        can_switch=settings.promote is not None and not pinned,
-        schedule_windows=slots.usual_gap / length if slots else None,
-        schedule_due=slots is not None and slots.after(trained_at) <= now,
-    )
-    return DecisionContext(
-        snapshot=snapshot,
-        state=state.policy_state if state.policy == settings.policy else {},
-        quote=quote,
-        quote_error=quote_error,
-        valued=settings.loss_value is not None,
-        trained_at=trained_at,
-        min_interval=settings.min_interval,
-        max_age=settings.max_age,
-        monthly_usd=settings.monthly_usd,
-        paused=state.paused(now),
-        requested=is_requested(state, settings, now),
-        failures=len(failed),
-        failed_at=failed[0].ended_at if failed else None,
-        withdrawn=withdrawn,
+        trainings=tx.jobs.latest(name, "train", RECENT_JOBS * (1 + min(len(settings.recipes), 3))),
+        approval=tx.approvals.latest(name, "train") if "train" in settings.approve else None,
     )
 
 
@@ -153,14 +110,5 @@ def in_windows(version: VersionEntry, length: timedelta) -> Version:
     """A version as policies and the ROI arithmetic see it."""
     served = version.first_served_at
     first_served = None if served is None else window_of(served, length)
-    return Version(version.name, window_of(version.trained_at, length), first_served, version.cost_usd)
-
-
-def _without(window: Window, withdrawn: Collection[str]) -> Window:
-    """Hide a rolled-back version's shadow losses, lest the policy count on serving it."""
-    if not withdrawn:
-        return window
-    kept = {
-        name: loss for name, loss in window.losses.items() if name == window.served or name not in withdrawn
-    }
-    return replace(window, losses=kept)
+    trained_at = window_of(version.trained_at, length)
+    return Version(version.name, trained_at, first_served, version.cost_usd, version.recipe)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from math import fsum
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from roigate.control.controller import Controller
 from roigate.control.observe import RECENT_JOBS, Observation
@@ -13,10 +13,17 @@ from roigate.control.ports import Launcher, Transaction
 from roigate.domain.errors import LedgerError, RoigateError
 from roigate.domain.jobs import Cost, Job, Quote
 from roigate.domain.settings.job import JobSettings
+from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import VersionEntry
 
 CATCH_UP_WINDOWS = 4
 """After downtime, only this many of the latest windows are scored. More is a backfill."""
+
+
+RECIPE_REST = timedelta(days=30)
+"""A recipe whose last two retrains were wasted is not offered until they are this old."""
+
+Made = TypeVar("Made", Job, VersionEntry)
 
 
 class ScoreQuote(NamedTuple):
@@ -39,10 +46,50 @@ def quote_job(
     return replace(machine, expected=with_fixed(expected, settings), worst_usd=worst_usd)
 
 
-def quote_retrain(launcher: Launcher, settings: JobSettings, seen: Observation, now: datetime) -> Quote:
-    """`seen.versions` must hold only the costs that records gave."""
-    quote = quote_job(launcher, settings, seen.trainings, now, seen.state.staleness_usd_per_hour)
-    return quote if quote.launcher else quote_external(settings, seen.versions)
+def quote_retrain(controller: Controller, seen: Observation, recipe: str | None, now: datetime) -> Quote:
+    """From the jobs and versions of that recipe alone.
+
+    `seen.versions` must hold only the costs that records gave.
+    """
+    model = controller.models[seen.state.name]
+    settings, past = model.train_by(recipe), _made_by(seen.trainings, recipe, model)
+    launcher = controller.launcher(settings.launcher)
+    quote = quote_job(launcher, settings, past, now, seen.state.staleness_usd_per_hour)
+    return quote if quote.launcher else quote_external(settings, _made_by(seen.versions, recipe, model))
+
+
+def quote_recipes(
+    controller: Controller, seen: Observation, default: Quote, now: datetime
+) -> dict[str, Quote]:
+    """The recipes on offer, the default first. Another is left out while it has no price or cannot work."""
+    model = controller.models[seen.state.name]
+    caps = [cap for cap in (model.monthly_usd, controller.budget.monthly_usd) if cap is not None]
+    names = list(model.all_recipes)
+    quotes = dict.fromkeys(names[:1], default)
+    for name in names[1:]:
+        try:
+            quote = quote_retrain(controller, seen, name, now)
+        except LedgerError:
+            raise
+        except RoigateError:
+            continue
+        affordable = quote.worst_usd <= min(caps, default=quote.worst_usd)
+        if name == seen.state.requested_recipe or (affordable and not _keeps_failing(seen, name, now)):
+            quotes[name] = quote
+    return quotes
+
+
+def _made_by(made: Sequence[Made], recipe: str | None, model: ModelSettings) -> Sequence[Made]:
+    """What was made before there were recipes was made by the default one."""
+    default = next(iter(model.all_recipes), None)
+    return [each for each in made if (each.recipe or default) == (recipe or default)] if default else made
+
+
+def _keeps_failing(seen: Observation, recipe: str, now: datetime) -> bool:
+    """A policy learns only from versions, so it would go on paying to try a recipe that makes none."""
+    rejected = {version.job_id for version in seen.versions if version.rejection}
+    last = [job for job in seen.trainings if job.recipe == recipe and now - job.created_at < RECIPE_REST][:2]
+    return len(last) == 2 and all(job.status == "failed" or job.id in rejected for job in last)
 
 
 def quote_scoring(controller: Controller, tx: Transaction, name: str, now: datetime) -> ScoreQuote | None:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any, Literal, Self
 
+from roigate.domain.approvals import Approval
 from roigate.domain.jobs import Quote
+from roigate.domain.serving import Futility, Regression
 from roigate_policies import Proposal, Snapshot, State
 
 Proposer = Callable[[Snapshot, State], Proposal]
@@ -25,6 +27,9 @@ Guard = Literal[
     "worker-limit",
     "max-age",
     "request",
+    "rollback",
+    "wasted-retrains",
+    "approval",
     "ledger",
 ]
 WAITING_FOR_FUNDS: tuple[Guard, ...] = ("model-budget", "budget", "pace", "worker-limit")
@@ -52,10 +57,32 @@ class DecisionContext:
     """Training jobs that have failed in a row."""
     failed_at: datetime | None = None
     withdrawn: tuple[str, ...] = ()
+    sound_at: datetime | None = None
+    """As `trained_at`, of the newest version that was not rejected, where that is an earlier one."""
+    quotes: Mapping[str, Quote] = field(default_factory=dict)
+    """By recipe, where there are several."""
+    requested_recipe: str | None = None
+    regression: Regression | None = None
+    futility: Futility | None = None
+    promoting: str | None = None
+    """A version that is waiting to be promoted."""
+    live: bool = False
+    """This is no dry run."""
+    needs_approval: bool = False
+    approval: Approval | None = None
+    """The last retrain that was put to an operator."""
+
+    @property
+    def aged_from(self) -> datetime:
+        """When the age that `max_age` limits began."""
+        return self.sound_at or self.trained_at
+
+    def quote_for(self, recipe: str | None) -> Quote | None:
+        return self.quotes.get(recipe or "", self.quote)
 
     @property
     def overdue(self) -> bool:
-        return self.max_age is not None and self.snapshot.now - self.trained_at >= self.max_age
+        return self.max_age is not None and self.snapshot.now - self.aged_from >= self.max_age
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -99,6 +126,8 @@ class Decision:
     """When that guard lifts, if time alone lifts it."""
     serve: str | None = None
     """The version to put in service, if that is a change."""
+    recipe: str | None = None
+    """The one that the retrain is, or would be, made by. None where there is only one way."""
     challenger: bool = False
     score: tuple[str, ...] = ()
 
@@ -140,6 +169,8 @@ class GateResult:
     """What the policy and the guards said. It differs from `train` only where the gate is not binding."""
     binding: bool
     guard: Guard | None = None
+    recipe: str | None = None
+    """The one that the pipeline should train by, where the model has several."""
     job_id: str | None = None
     booked_usd: float | None = None
     repeated: bool = False

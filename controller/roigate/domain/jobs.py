@@ -70,6 +70,15 @@ class Quote:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class TrialResult:
+    """The loss per row of a new version and of what served, on each of several groups of the same rows."""
+
+    rows: int
+    losses: tuple[float, ...]
+    served_losses: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Outcome:
     """How a job ended."""
 
@@ -86,6 +95,7 @@ class Outcome:
     """The job is known to have left nothing in that folder."""
     result: str = ""
     """What a train command wrote to `ROIGATE_RESULT`."""
+    trial: TrialResult | None = None
     log: str = ""
     """The end of its output."""
     market: str = ""
@@ -104,7 +114,7 @@ class Job:
     model: str
     kind: JobKind
     version: str
-    """The version that it makes, or puts in service. Empty for a score job."""
+    """The version that it makes, or puts in service. Empty for a score job that is not its trial."""
     created_at: datetime
     quote: Quote
     settings: Mapping[str, Any]
@@ -115,6 +125,7 @@ class Job:
     """A local folder of files that the command gets as `ROIGATE_INPUT`."""
     scored: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     """For a score job: the versions that it runs on each window."""
+    recipe: str | None = None
     challenger: bool = False
     needs_promotion: bool = False
     """The model had a promote command at the launch, so this train command does not deploy."""
@@ -133,6 +144,10 @@ class Job:
     @property
     def status(self) -> JobStatus:
         return self.outcome.status if self.outcome else "running"
+
+    @property
+    def is_trial(self) -> bool:
+        return self.kind == "score" and bool(self.version)
 
     @property
     def scored_pairs(self) -> int:

@@ -79,6 +79,7 @@ class VersionRecord(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tr
     serving_from: Time
     cost_usd: Amount | None = None
     artifact: Annotated[str, Meta(max_length=2_048)] | None = None
+    recipe: Name | None = None
 
     def __post_init__(self) -> None:
         self.serving_from = _in_utc(self.serving_from)

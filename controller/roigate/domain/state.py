@@ -29,6 +29,7 @@ class ModelState:
     pause_reason: str = ""
     requested_at: datetime | None = None
     """When an operator asked for a retrain that has not started yet."""
+    requested_recipe: str | None = None
     wanted: str | None = None
     """A version that is waiting for its promote job."""
     rolled_back_at: datetime | None = None
@@ -52,7 +53,12 @@ class VersionEntry:
     artifact: str | None = None
     job_id: str | None = None
     withdrawn: bool = False
-    """An operator rolled it back, so no policy may serve it again."""
+    """It was rolled back or rejected, so no policy may serve it again."""
+    recipe: str | None = None
+    rejection: str | None = None
+    """Why roigate itself withdrew it."""
+    tried: bool = False
+    """It has passed its trial on recent rows."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,6 +75,10 @@ class ScoringRow:
     time: datetime
     answered: tuple[str, ...]
     """The versions that have a prediction for it already."""
+    prediction: float | str
+    """The one that served."""
+    label: float | str
+    weight: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,6 +8,7 @@ from roigate.ledger.evidence.reader import EvidenceReader
 from roigate.ledger.evidence.scoring_rows import ScoringRows
 from roigate.ledger.evidence.trusted import TrustedEvidence
 from roigate.ledger.repositories.alert_deliveries import Deliveries
+from roigate.ledger.repositories.approvals import Approvals
 from roigate.ledger.repositories.decisions import Decisions
 from roigate.ledger.repositories.gate_answers import GateAnswers
 from roigate.ledger.repositories.incidents import Incidents
@@ -30,6 +31,7 @@ class SqlTransaction:
         self.jobs = Jobs(connection)
         self.decisions = Decisions(connection)
         self.gate_answers = GateAnswers(connection)
+        self.approvals = Approvals(connection)
         self.incidents = Incidents(connection)
         self.deliveries = Deliveries(connection)
         self.taken = partial(ProcessedInputs, connection)

@@ -6,10 +6,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from roigate.config.load import model_settings
-from roigate.control import incidents
 from roigate.control.budget import booking_time, budget_month
 from roigate.control.candidates import Candidate, observe_and_quote, put_to_policy
-from roigate.control.commit import committing, store_decision
+from roigate.control.commit import committing, report_on_model, store_decision
 from roigate.control.controller import Controller
 from roigate.control.external_runs import allowed_run
 from roigate.control.gate import decide_slot, gate_context, slot_of, standing
@@ -143,25 +142,25 @@ def _commit(
     )
     decision = decide_slot(found, candidate.advice, funds)
     train = decision.retrain or not answer.binding
-    if train and job is None and found.quote is not None:
-        job = allowed_run(new_job_id(), candidate.seen, candidate.settings, found.quote, now)
+    if train and job is None and (quote := found.quote_for(decision.recipe)):
+        job = allowed_run(new_job_id(), candidate.seen, candidate.settings, quote, decision.recipe, now)
         tx.jobs.add(replace(job, ended_at=booking_time(tx, now)))
 
     # A new `last_outcome` voids whatever a daemon or another gate is deciding about this model.
     changes: dict[str, object] = {"last_outcome": f"gate {tx.models.get(name).revision}"}
     if train:
-        changes["requested_at"] = None
+        changes |= {"requested_at": None, "requested_recipe": None}
     store_decision(tx, candidate, funds, decision, job if train else None, **changes)
     tx.models.touch(name)
     # There may be no daemon to notice. A run that starts now is the mend of an old version.
-    troubles = incidents.of_model(found, candidate.advice, decision) | ({"overdue": None} if train else {})
-    tx.incidents.report(name, troubles, now)
+    report_on_model(tx, candidate, decision, settled=["overdue"] if train else [])
     answer = replace(
         answer,
         train=train,
         reason=decision.reason,
         advised=decision.retrain,
         guard=decision.guard,
+        recipe=job.recipe if job else decision.recipe,
         job_id=job.id if job else None,
         booked_usd=job.cost_usd if job else None,
     )

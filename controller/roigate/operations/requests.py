@@ -30,14 +30,17 @@ def behind_bad_config(path: Path | None, now: datetime) -> App | None:
     return None
 
 
-def request_retrain(app: App, model: str, now: datetime) -> bool:
+def request_retrain(app: App, model: str, now: datetime, recipe: str | None = None) -> bool:
     """False if a training job is running already, since asking twice must not launch twice."""
-    model_settings(app.config, model)
+    recipes = model_settings(app.config, model).all_recipes
+    if recipe is not None and recipe not in recipes:
+        known = f"its recipes are {', '.join(recipes)}" if recipes else f"add [models.{model}.recipes.NAME]"
+        raise InputError(f"{model} has no recipe {recipe[:70]!r}: {known}")
     with app.ledger.write() as tx:
         app.ledger.refuse_dormant(tx)
         if any(job.status == "running" for job in tx.jobs.latest(model, "train", 1)):
             return False
-        tx.models.touch(model, requested_at=now)
+        tx.models.touch(model, requested_at=now, requested_recipe=recipe)
     return True
 
 
@@ -55,7 +58,7 @@ def resume(app: App, models: list[str] | None) -> None:
 def request_rollback(app: App, model: str, target: str | None, now: datetime) -> tuple[str, str]:
     """Withdraw the serving version in favour of `target`, or of the one before it. Returns both names."""
     settings = model_settings(app.config, model)
-    if settings.promote is None:
+    if not settings.can_promote:
         raise InputError(
             f"models.{model} has no promote command, so roigate cannot change what serves: add one, "
             "or roll back yourself and send a versions record"
@@ -75,7 +78,7 @@ def request_rollback(app: App, model: str, target: str | None, now: datetime) ->
         if target == serving:
             raise InputError(f"{target} is serving already")
         tx.versions.set(model, serving, withdrawn=True)
-        tx.versions.set(model, target, withdrawn=False)
+        tx.versions.set(model, target, withdrawn=False, rejection=None)
         tx.models.touch(model, wanted=target, rolled_back_at=now)
     return serving, target
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from roigate.config.load import model_settings
 from roigate.control.budget import budget_month
 from roigate.control.observe import UNNAMED, Observation, is_requested, observe
+from roigate.domain.approvals import Approval
 from roigate.domain.calendar import window_start
 from roigate.domain.decisions import DecisionEntry
 from roigate.domain.jobs import Job, JobKind, JobStatus
@@ -34,7 +35,9 @@ class VersionStatus:
     first_served_at: datetime | None
     cost_usd: float | None
     artifact: str | None
+    recipe: str | None
     withdrawn: bool
+    rejection: str | None
     predictions: float | None
     labelled: float | None
     loss: float | None
@@ -73,6 +76,7 @@ class ModelStatus:
     returns: "Returns | None" = None
     """With `jobs`, only where one model was asked for, since it reads the whole history."""
     jobs: list[JobSummary] | None = None
+    approvals: list[Approval] | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -123,7 +127,14 @@ def fleet_status(
             from roigate.operations.audit import read_returns
 
             jobs = [_summary(job) for job in tx.jobs.latest(model, "train", LISTED_JOBS)[::-1]]
-            models = [replace(models[0], returns=read_returns(app, tx, model, now), jobs=jobs)]
+            models = [
+                replace(
+                    models[0],
+                    returns=read_returns(app, tx, model, now),
+                    jobs=jobs,
+                    approvals=tx.approvals.history(model, LISTED_JOBS)[::-1],
+                )
+            ]
         alerts = [each for each in tx.incidents.open() if each.subject in chosen or not each.subject]
     reserved_usd = fsum(job.cost_usd for job in running)
     return FleetStatus(
@@ -159,7 +170,7 @@ def model_status(
 ) -> ModelStatus:
     seen = observe(tx, name, settings, now, history=1)
     last = next(iter(tx.decisions.latest(name, 1)), None)
-    newest = seen.versions[-1]
+    newest = seen.newest_sound
     state = _state(seen, settings, last, now)
     return ModelStatus(
         model=name,
@@ -220,7 +231,9 @@ def _with_versions(tx: SqlTransaction, models: list[ModelStatus], outdated: list
                 first_served_at=version.first_served_at,
                 cost_usd=version.cost_usd,
                 artifact=version.artifact,
+                recipe=version.recipe,
                 withdrawn=version.withdrawn,
+                rejection=version.rejection,
                 predictions=own.predictions if (own := sums.get(version.name)) else 0,
                 labelled=own.labelled if own else 0,
                 loss=own.loss if own and own.labelled else None,

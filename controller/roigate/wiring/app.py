@@ -110,6 +110,7 @@ class App:
             models=config.models,
             config_hashes=self._config_hashes(self._policy_codes()),
             budget=config.budget,
+            dry_run=config.dry_run,
             proposer=cache(self.sandbox.policy),
             launcher=launcher,
             billed_launchers=[name for name, each in config.launchers.items() if each.billed],

@@ -3,23 +3,30 @@
 import csv
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
+from math import fsum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from roigate.config.schema import Config
 from roigate.domain.calendar import window_start
 from roigate.domain.errors import InputError
-from roigate.domain.jobs import Job
+from roigate.domain.jobs import Job, TrialResult
 from roigate.domain.records import Prediction
+from roigate.domain.settings.model import ModelSettings
+from roigate.domain.state import ScoringRow
 from roigate.ledger.database import SqlLedger
+from roigate.ledger.transaction import SqlTransaction
 
 if TYPE_CHECKING:
+    from roigate.evidence.join import EvidenceRules
     from roigate.ledger.evidence.ingest import Batch, Ingestor
 
 OUTPUT = "predictions.csv"
+TRIAL_GROUPS = 10
+"""A trial's rows are measured in this many groups, whose spread shows how sure its result is."""
 
 
 class ScoreFolders:
@@ -29,7 +36,6 @@ class ScoreFolders:
     def write_input(self, job: Job) -> str:
         """`rows.csv` lists each pair of id and version that is wanted; `versions.json`, the artifacts."""
         settings = self._config.models[job.model]
-        limit = settings.score.rows if settings.score else 0
         folder = self._folder(job)
         folder.mkdir(parents=True)
         with (
@@ -41,12 +47,11 @@ class ScoreFolders:
             writer = csv.writer(file)
             writer.writerow(("id", "time", "version"))
             for index, wanted in job.scored.items():
-                start, end = (window_start(index + step, settings.window) for step in (0, 1))
                 writer.writerows(
                     (row.id, row.time.isoformat(), name)
-                    for row in tx.scoring_rows.sample(job.model, start, end, limit)
+                    for row in _rows(tx, job.model, settings, index)
                     for name in wanted
-                    if name not in row.answered and versions[name].trained_at <= row.time
+                    if job.is_trial or (name not in row.answered and versions[name].trained_at <= row.time)
                 )
         listed = [{"version": name, "artifact": version.artifact} for name, version in versions.items()]
         (folder / "versions.json").write_text(json.dumps(listed), encoding="utf-8")
@@ -57,6 +62,30 @@ class ScoreFolders:
         if job.model not in self._config.models:
             raise InputError(f"the config no longer has the model {job.model}")
         self._ingestor().load(job.model, self._batches(job, _output(folder)), now)
+
+    def compare(self, job: Job, folder: str) -> TrialResult:
+        """A trial's predictions are not stored, since the version may have learnt those rows."""
+        if (settings := self._config.models.get(job.model)) is None:
+            raise InputError(f"the config no longer has the model {job.model}")
+        answers = {each.id: each.prediction for each in self._predictions(job, _output(folder))}
+        with self._ledger.read() as tx:
+            rows = [
+                row
+                for index in job.scored
+                for row in _rows(tx, job.model, settings, index)
+                if row.id in answers
+            ]
+        if not rows:
+            raise InputError(f"the score command gave no prediction of version {job.version}")
+        rules, count = self._ingestor().rules[job.model], min(TRIAL_GROUPS, len(rows))
+        groups = [rows[first::count] for first in range(count)]
+        return TrialResult(
+            rows=len(rows),
+            losses=tuple(_mean_loss(rules, group, [answers[row.id] for row in group]) for group in groups),
+            served_losses=tuple(
+                _mean_loss(rules, group, [row.prediction for row in group]) for group in groups
+            ),
+        )
 
     def discard(self, job: Job, artifact: str | None = None) -> None:
         """The ledger has what matters, so these files would only fill the disk."""
@@ -96,6 +125,24 @@ class ScoreFolders:
             if value is None:
                 raise InputError(f"{table.where(position)}: the prediction is missing; leave the row out")
             yield Prediction(id, datetime.fromisoformat(time), version, value, shadow=True)
+
+
+def _rows(tx: SqlTransaction, model: str, settings: ModelSettings, window: int) -> list[ScoringRow]:
+    start, end = (window_start(window + step, settings.window) for step in (0, 1))
+    return tx.scoring_rows.sample(model, start, end, settings.score.rows if settings.score else 0)
+
+
+def _mean_loss(rules: "EvidenceRules", rows: Sequence[ScoringRow], predictions: Sequence[Any]) -> float:
+    from roigate.evidence.values import as_array, canonical
+
+    values = [canonical(each) for each in predictions]
+    for row, value in zip(rows, values, strict=True):
+        if fault := rules.loss.check_prediction(value):
+            raise InputError(f"{OUTPUT}, id {row.id!r}: the prediction {fault}")
+    losses = rules.loss(as_array(values), as_array([row.label for row in rows]))
+    return fsum(loss * row.weight for loss, row in zip(losses, rows, strict=True)) / (
+        fsum(row.weight for row in rows) or 1.0
+    )
 
 
 def _output(folder: str) -> Path:

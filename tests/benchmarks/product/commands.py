@@ -33,6 +33,8 @@ SIZED = (
     f"pause {MAIN}",
     f"resume {MAIN}",
     f"rollback {MAIN}",
+    f"approve {MAIN}",
+    f"reject {MAIN}",
     "test-alert",
     "backup ../{size}.db",
     "restore ../{size}.db",

@@ -1,23 +1,40 @@
-"""Putting a version in service, through the user's promote command."""
+"""Putting a version in service: its trial, its approval, and the job that promotes it."""
 
 from datetime import datetime
 
 from roigate.control.controller import Controller
 from roigate.control.guards import backing_off
+from roigate.control.jobs.score import ScoreRequest, open_score_jobs
 from roigate.control.observe import RECENT_JOBS, failures, observe
 from roigate.control.ports import Transaction
+from roigate.control.serving import approval, trial
+from roigate.control.serving.rejection import reject_version
+from roigate.domain.approvals import Approval
 from roigate.domain.jobs import Job
-from roigate.domain.state import ModelState
+from roigate.domain.state import ModelState, VersionEntry
+from roigate_policies.money import usd
+
+_TRIAL_HELD = "trial-held"
 
 
 def open_promotions(controller: Controller, now: datetime) -> list[Job]:
-    """Record a promote job for each model whose wanted version is not in service yet."""
+    """Record the next job, a trial or a promotion, for each model whose wanted version is not in service."""
     with controller.ledger.read() as tx:
         if not _awaiting(controller, tx):
             return []
     with controller.ledger.write() as tx:
-        jobs = [_open(controller, tx, state, now) for state in _awaiting(controller, tx)]
-    return [job for job in jobs if job is not None]
+        steps = [_next_step(controller, tx, state, now) for state in _awaiting(controller, tx)]
+    trials = [step for step in steps if isinstance(step, ScoreRequest)]
+    # The version is paid for, so its trial may use the part of the budget that routine scoring leaves.
+    opened, held = open_score_jobs(controller, trials, now, share=1.0)
+    if trials:
+        with controller.ledger.write() as tx:
+            for request in trials:
+                block = held.get(request.model)
+                # A worker will soon be free, and needs no alert.
+                why = block.why if block and block.guard != "worker-limit" else None
+                _report_held(tx, request.model, request.trial_of, why, now)
+    return [step for step in steps if isinstance(step, Job)] + opened
 
 
 def _awaiting(controller: Controller, tx: Transaction) -> list[ModelState]:
@@ -25,37 +42,47 @@ def _awaiting(controller: Controller, tx: Transaction) -> list[ModelState]:
     return [state for state in tx.models.awaiting_promotion() if state.name in controller.models]
 
 
-def _open(controller: Controller, tx: Transaction, state: ModelState, now: datetime) -> Job | None:
-    settings = controller.models[state.name]
-    version = tx.versions.get(state.name, state.wanted or "")
-    run = controller.promote_job(settings)
+def _next_step(
+    controller: Controller, tx: Transaction, state: ModelState, now: datetime
+) -> Job | ScoreRequest | None:
+    name, settings = state.name, controller.models[state.name]
+    version, run = tx.versions.get(name, state.wanted or ""), controller.promote_job(settings)
     if run is None or version is None:
-        tx.models.set(state.name, wanted=None)
+        tx.models.set(name, wanted=None)
         return None
-    past = tx.jobs.latest(state.name, "promote", RECENT_JOBS)
+    past = tx.jobs.latest(name, "promote", RECENT_JOBS)
     failed = [job for job in failures(past) if job.version == version.name]
-    if any(job.status == "running" for job in past):
+    if any(job.status == "running" for job in past) or backing_off(failed, now):
         return None
-    if backing_off(failed, now):
-        return None
-    serving = observe(tx, state.name, settings, now, history=1).serving_version
-    # A pause stops every change but a rollback, which is what an operator does next.
-    if state.paused(now) and not serving.withdrawn:
-        return None
-    quote = controller.launcher(run.launcher).quote(run, (), 0.0, now)
+    serving = observe(tx, name, settings, now, history=1).serving_version
     # A rehearsal would use up the wish, and a version that was paid for would never serve.
-    if not quote.launches and version.job_id and version.first_served_at is None:
+    if controller.dry_run and version.job_id and version.first_served_at is None:
         return None
+    # A rollback waits for nothing, not even the end of a pause.
+    if not serving.withdrawn:
+        if state.paused(now):
+            return None
+        if windows := trial.trial_windows(tx, name, settings, version, now):
+            return _try(controller, tx, name, version.name, windows, now)
+        if (
+            "promote" in settings.approve
+            and not controller.dry_run
+            and not _approved(tx, name, version, serving, now)
+        ):
+            return None
+    else:
+        approval.withdraw(tx, name, "promote", now)
+    _report_held(tx, name, version.name, None, now)
     job = Job(
         id=controller.new_job_id(),
-        model=state.name,
+        model=name,
         kind="promote",
         version=version.name,
         created_at=now,
-        quote=quote,
+        quote=controller.launcher(run.launcher).quote(run, (), 0.0, now),
         settings=run.frozen(),
         environment={
-            "ROIGATE_MODEL": state.name,
+            "ROIGATE_MODEL": name,
             "ROIGATE_VERSION": version.name,
             "ROIGATE_OUTPUT": version.artifact or "",
             "ROIGATE_PREVIOUS": serving.artifact or "",
@@ -64,3 +91,36 @@ def _open(controller: Controller, tx: Transaction, state: ModelState, now: datet
     )
     tx.jobs.add(job)
     return job
+
+
+def _try(
+    controller: Controller, tx: Transaction, name: str, version: str, windows: list[int], now: datetime
+) -> ScoreRequest | None:
+    failed = failures(trial.trials_of(tx, name, version))
+    if len(failed) >= trial.MAX_FAILURES and failed[0].outcome:
+        why = f"Version {version} was not promoted, because it cannot be scored: {failed[0].outcome.error}."
+        reject_version(tx, name, version, why, now)
+    elif (name, "score") not in tx.jobs.busy() and not backing_off(failed, now):
+        if request := trial.trial_request(controller, tx, name, version, windows, now):
+            return request
+        _report_held(tx, name, version, "a score job has no price", now)
+    return None
+
+
+def _approved(
+    tx: Transaction, name: str, version: VersionEntry, serving: VersionEntry, now: datetime
+) -> bool:
+    last = tx.approvals.latest(name, "promote")
+    if last and last.holds("approved", now) and last.subject == version.name:
+        return True
+    how = "The policy expects it to do better." if version.first_served_at else "It is newly trained."
+    how += " It passed its trial on recent rows." * version.tried
+    cost = "" if version.cost_usd is None else f" Making it cost {usd(version.cost_usd)}."
+    reason = f"It would replace {serving.name}. {how}{cost}"
+    approval.ask(tx, Approval(model=name, step="promote", subject=version.name, reason=reason, asked_at=now))
+    return False
+
+
+def _report_held(tx: Transaction, name: str, version: str, why: str | None, now: datetime) -> None:
+    message = f"Version {version} cannot be tried, and so is not promoted, because {why}."
+    tx.incidents.report(name, {_TRIAL_HELD: why and message}, now)

@@ -8,14 +8,17 @@ from typing import Any
 
 from roigate.control.budget import booking_time
 from roigate.control.controller import Controller
+from roigate.control.jobs.new_version import add_version, name_version
 from roigate.control.observe import RECENT_JOBS, failures
 from roigate.control.ports import Transaction
 from roigate.control.quotes import with_fixed
+from roigate.control.serving import approval
+from roigate.control.serving.trial import judge_trial
 from roigate.domain.decisions import WAITING_FOR_FUNDS
 from roigate.domain.errors import InputError, LedgerError, SupersededError
 from roigate.domain.jobs import DRY_RUN, Job, Outcome
 from roigate.domain.settings.job import JobSettings
-from roigate.domain.state import Deployment, VersionEntry
+from roigate.domain.state import Deployment
 
 
 def reconcile_jobs(controller: Controller, jobs: Sequence[Job], now: datetime) -> list[Job]:
@@ -62,6 +65,8 @@ def _take_scores(controller: Controller, job: Job, outcome: Outcome, now: dateti
     """Before the job is closed, so that a crash between the two loses nothing."""
     try:
         folder = controller.launcher(str(job.quote.launcher)).fetch_artifact(outcome.artifact or "")
+        if job.is_trial:
+            return replace(outcome, trial=controller.score_files.compare(job, folder))
         controller.score_files.take_output(job, folder, now)
     except InputError as error:
         return replace(outcome, status="failed", error=str(error))
@@ -71,13 +76,15 @@ def _take_scores(controller: Controller, job: Job, outcome: Outcome, now: dateti
 def _finish_job(controller: Controller, tx: Transaction, job: Job, outcome: Outcome, now: datetime) -> Job:
     if outcome.started:
         outcome = replace(outcome, cost=with_fixed(outcome.cost, JobSettings.of(job)))
+    if job.kind == "train" and outcome.status == "succeeded":
+        job, outcome = name_version(tx, job, outcome)
     failed_before = failures(tx.jobs.latest(job.model, job.kind, RECENT_JOBS))
     job = tx.jobs.update(replace(job, outcome=outcome, ended_at=booking_time(tx, now)))
     tx.models.wake(["training"], job.model)
     if outcome.status == "failed":
         tx.models.touch(job.model)
         # One failed run may be bad luck. A second, a failed promotion or a refused launch needs a person.
-        if failed_before or not outcome.started or job.kind == "promote":
+        if failed_before or not outcome.started or job.kind == "promote" or job.is_trial:
             message = f"{len(failed_before) + 1} {job.kind} job(s) failed in a row. The last: {outcome.error}"
             tx.incidents.report(job.model, {f"{job.kind}-failing": message}, now)
         return job
@@ -86,26 +93,11 @@ def _finish_job(controller: Controller, tx: Transaction, job: Job, outcome: Outc
     if outcome.status == "succeeded":
         tx.incidents.report(job.model, {f"{job.kind}-failing": None}, now)
         if job.kind == "train":
-            _add_version(controller, tx, job, fsum(each.cost_usd for each in (job, *failed_before)), now)
+            cost_usd = fsum(each.cost_usd for each in (job, *failed_before))
+            add_version(tx, controller.models.get(job.model), job, outcome, cost_usd, now)
+        elif outcome.trial is not None:
+            judge_trial(tx, job, outcome.trial, now)
         elif job.kind == "promote":
+            approval.use(tx, job.model, "promote", now)
             tx.versions.deploy(job.model, Deployment(version=job.version, serving_from=now))
     return job
-
-
-def _add_version(controller: Controller, tx: Transaction, job: Job, cost_usd: float, now: datetime) -> None:
-    """`cost_usd` includes the failed jobs before this one: they too were the cost of making the version."""
-    artifact = job.outcome.artifact if job.outcome else None
-    tx.versions.add_trained(
-        job.model,
-        VersionEntry(
-            name=job.version, trained_at=job.created_at, cost_usd=cost_usd, artifact=artifact, job_id=job.id
-        ),
-    )
-    tx.incidents.report(job.model, {"overdue": None}, now)
-    settings = controller.models.get(job.model)
-    tx.models.set(job.model, rolled_back_at=None)
-    if not job.needs_promotion and (settings is None or settings.promote is None):
-        # With no promote command, the train command is what deploys.
-        tx.versions.deploy(job.model, Deployment(version=job.version, serving_from=now))
-    elif not job.challenger:
-        tx.models.set(job.model, wanted=job.version)

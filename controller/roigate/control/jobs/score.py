@@ -30,6 +30,8 @@ class ScoreRequest:
     settings: ScoreSettings
     scored: Mapping[int, tuple[str, ...]]
     quote: Quote
+    trial_of: str = ""
+    """The version that is tried before its promotion, if that is what the job is for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,13 +87,16 @@ def _owed(controller: Controller, tx: Transaction, name: str, now: datetime) -> 
     if settings.score is None or not (state := tx.models.get(name)).to_score or state.paused(now):
         return None
     past = tx.jobs.latest(name, "score", RECENT_JOBS)
-    failed = failures(past)
+    failed = failures([job for job in past if not job.is_trial])
     if past and past[0].status == "running":
         return None
     if backing_off(failed, now):
         return None
     # A window is bought once. One that the policy passed over is not bought later, unless by a backfill.
-    done = max((index for job in past if job.status != "failed" for index in job.scored), default=None)
+    done = max(
+        (index for job in past if job.status != "failed" and not job.is_trial for index in job.scored),
+        default=None,
+    )
     last = last_due_window(now, settings.window, settings.label_delay)
     # Rows are drawn from those with a label, so a window is bought once it has them all.
     limit = 1 if done is None else CATCH_UP_WINDOWS
@@ -124,7 +129,7 @@ def _worth_waiting(settings: ModelSettings, now: datetime) -> bool:
 
 def open_score_jobs(
     controller: Controller, requests: Sequence[ScoreRequest], now: datetime, share: float = SCORING_STOPS_AT
-) -> tuple[list[Job], dict[str, str]]:
+) -> tuple[list[Job], dict[str, Block]]:
     """Write each job's input and record it, if it fits `share` of each budget and a worker is free.
 
     Returns the jobs and, by model, why each other request was held.
@@ -139,12 +144,12 @@ def open_score_jobs(
         try:
             drawn.append(_job(controller, request, now))
         except OSError as error:
-            unwritten[request.model] = f"its input cannot be written: {error}"
+            unwritten[request.model] = Block("back-off", f"its input cannot be written: {error}")
     if not (drawn or unwritten):
         return [], held
     with controller.ledger.write() as tx:
-        for model, why in unwritten.items():
-            tx.incidents.report(model, {"score-launcher": f"A score job is held, because {why}"}, now)
+        for model, block in unwritten.items():
+            tx.incidents.report(model, {"score-launcher": f"A score job is held, because {block.why}"}, now)
         held |= unwritten
         held |= _held(
             controller, tx, [request for request in requests if request.model not in held], now, share
@@ -159,14 +164,14 @@ def open_score_jobs(
 
 def _held(
     controller: Controller, tx: Transaction, requests: Sequence[ScoreRequest], now: datetime, share: float
-) -> dict[str, str]:
+) -> dict[str, Block]:
     """Each request sees what those before it have taken."""
     spending, busy, held = read_spending(tx, controller.budget, now), tx.jobs.busy(), {}
     for request in requests:
         if (request.model, "score") in busy:
-            held[request.model] = "a score job of this model is running already"
+            held[request.model] = Block("worker-limit", "a score job of this model is running already")
         elif block := _funds_block(controller, spending, request, share):
-            held[request.model] = block.why
+            held[request.model] = block
         elif request.quote.launches:
             spending = spending.after(request.quote)
     return held
@@ -185,7 +190,7 @@ def _job(controller: Controller, request: ScoreRequest, now: datetime) -> Job:
         id=controller.new_job_id(),
         model=request.model,
         kind="score",
-        version="",
+        version=request.trial_of,
         created_at=now,
         quote=request.quote,
         settings=request.settings.frozen(),

@@ -3,10 +3,11 @@
 import hashlib
 from datetime import timedelta
 from functools import cached_property
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SerializeAsAny, model_validator
 
+from roigate.domain.approvals import Step
 from roigate.domain.calendar import Schedule
 from roigate.domain.settings.fields import (
     Amount,
@@ -19,6 +20,10 @@ from roigate.domain.settings.fields import (
 from roigate.domain.settings.job import ExternalSettings, JobSettings, PromoteSettings, ScoreSettings
 from roigate.domain.settings.loss import LOSS_NAMES, LossOptions
 from roigate.domain.settings.records import RecordSettings
+
+DEFAULT_RECIPE = "default"
+MAX_RECIPES = 16
+RecipeName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
 
 class BudgetSettings(SettingsTable):
@@ -54,8 +59,19 @@ class ModelSettings(SettingsTable):
     train: SerializeAsAny[JobSettings] = Field(
         default_factory=ExternalSettings, description="How a version is made."
     )
+    recipes: dict[RecipeName, SerializeAsAny[JobSettings]] = Field(
+        {},
+        max_length=MAX_RECIPES,
+        description="Other ways to retrain. Each takes any key of `train`, over those there.",
+    )
     score: SerializeAsAny[ScoreSettings] | None = Field(None, description="How kept versions are scored.")
     promote: PromoteSettings | None = Field(None, description="How a version is put in service.")
+    approve: tuple[Step, ...] = Field(
+        (), description="The steps that wait for `roigate approve`: `train`, `promote` or both."
+    )
+    alert_advice: bool = Field(
+        False, description="Send an alert when a retrain is advised and not launched, as in a dry run."
+    )
     drift_tests: tuple[Literal["welch", "ks", "covariate", "concept"], ...] = Field(
         (), description="Feature drift tests whose p-values a plugin reads in `Window.drift`."
     )
@@ -71,12 +87,44 @@ class ModelSettings(SettingsTable):
             raise ValueError("max_age is shorter than min_interval, so both cannot hold: change one")
         if self.score and self.score.external:
             raise ValueError("score cannot be external: remove the table and send shadow records instead")
+        if "promote" in self.approve and not self.can_promote:
+            raise ValueError(
+                'approve has "promote", but with no promote command the train command deploys: add one'
+            )
+        if any(recipe.external != self.train.external for recipe in self.recipes.values()):
+            raise ValueError(
+                "train and its recipes must all be external, or none: roigate starts all or none"
+            )
+        if DEFAULT_RECIPE in self.recipes and self.train not in self.recipes.values():
+            raise ValueError(f"the recipe {DEFAULT_RECIPE} is the train table itself: choose another name")
         return self
+
+    @property
+    def can_promote(self) -> bool:
+        return self.promote is not None
+
+    @property
+    def follows_schedule(self) -> bool:
+        """Its retrains are the team's order, and are not expected to show a gain."""
+        return self.policy.partition(":")[0] == "periodic"
+
+    @cached_property
+    def all_recipes(self) -> dict[str, JobSettings]:
+        """With that of `train` first, which a recipe with no keys of its own names.
+
+        Empty if there is no other.
+        """
+        first = next((name for name, each in self.recipes.items() if each == self.train), DEFAULT_RECIPE)
+        return {first: self.train} | self.recipes if self.recipes else {}
+
+    def train_by(self, recipe: str | None) -> JobSettings:
+        return self.recipes.get(recipe or "", self.train)
 
     @property
     def jobs(self) -> dict[str, JobSettings]:
         """Every table that names a launcher, by its key."""
-        return {"train": self.train} | ({"score": self.score} if self.score else {})
+        recipes = {f"recipes.{name}": recipe for name, recipe in self.recipes.items()}
+        return {"train": self.train} | recipes | ({"score": self.score} if self.score else {})
 
     @cached_property
     def slots(self) -> Schedule | None:

@@ -23,7 +23,7 @@ class ColumnNames(SettingsTable):
     )
     labels: dict[Literal["id", "label", "time"], str] = _names("labels", 'label = "units_sold"')
     losses: dict[Literal["time", "version", "rows", "loss", "shadow"], str] = _names("losses", 'rows = "n"')
-    versions: dict[Literal["version", "serving_from", "cost_usd", "artifact"], str] = _names(
+    versions: dict[Literal["version", "serving_from", "cost_usd", "artifact", "recipe"], str] = _names(
         "versions", 'serving_from = "deployed_at"'
     )
 

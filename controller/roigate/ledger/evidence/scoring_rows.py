@@ -44,12 +44,14 @@ class ScoringRows:
                 found = {row.number: row for row in self._connection.execute(_BODIES, {"numbers": page})}
                 for row in map(found.__getitem__, page):
                     example = EXAMPLE.decode(row.body)
-                    served = (
-                        a.time_us for a in example.answers if not a.shadow and first_us <= a.time_us < end_us
-                    )
-                    if example.label is not None and (time_us := min(served, default=None)) is not None:
+                    served = (a for a in example.answers if not a.shadow and first_us <= a.time_us < end_us)
+                    first = min(served, key=lambda answer: answer.time_us, default=None)
+                    if example.label is not None and first is not None:
                         answered = tuple(answer.version for answer in example.answers)
-                        rows.append(ScoringRow(row.id, ORIGIN + time_us * MICROSECOND, answered))
+                        time = ORIGIN + first.time_us * MICROSECOND
+                        rows.append(
+                            ScoringRow(row.id, time, answered, first.value, example.label, first.weight)
+                        )
                         if len(rows) == limit:
                             return rows
             if (tried := len(numbers)) < candidates:

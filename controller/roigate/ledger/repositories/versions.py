@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
@@ -63,8 +63,10 @@ class Versions:
 
     def add_trained(self, model: str, version: VersionEntry) -> None:
         """Its first rows may have been logged before its job was seen to end, so their time is kept."""
-        row = asdict(version)
-        del row["first_served_at"], row["withdrawn"]
+        row = {
+            key: getattr(version, key)
+            for key in ("name", "trained_at", "cost_usd", "artifact", "job_id", "recipe")
+        }
         upsert(self._connection, versions, [{"model": model, **row}])
 
     def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> None:
@@ -99,7 +101,7 @@ class Versions:
                 self._date(model, name, firsts[name])
         details: dict[str, dict[str, Any]] = defaultdict(dict)
         for record in records:
-            for key in ("cost_usd", "artifact"):
+            for key in ("cost_usd", "artifact", "recipe"):
                 if (value := getattr(record, key)) is not None:
                     details[record.version][key] = value
         for name, changes in details.items():

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
     text,
 )
 
@@ -68,6 +69,7 @@ models = Table(
     Column("to_score", Text, nullable=False, default="[]"),
     Column("policy_state", Text, nullable=False, default="{}"),
     Column("rolled_back_at", Time),
+    Column("requested_recipe", Text),
 )
 
 versions = Table(
@@ -82,6 +84,9 @@ versions = Table(
     Column("artifact", Text),
     Column("job_id", Text),
     Column("withdrawn", Boolean, nullable=False, default=False),
+    Column("recipe", Text),
+    Column("rejection", Text),
+    Column("tried", Boolean, nullable=False, server_default=false()),
     Index("versions_by_age", "model", "trained_at"),
 )
 
@@ -149,4 +154,14 @@ incidents = Table(
     Column("opened_at", Time, nullable=False),
     Column("closed_at", Time),
     Index("one_open_incident", "subject", "kind", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("step", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("approvals_by_model", "model", "step", "id"),
 )

@@ -1,0 +1,76 @@
+"""Steps that wait for an operator: asking, and using the answer."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from roigate.control.guards import AWAITING_APPROVAL
+from roigate.control.ports import Transaction
+from roigate.domain.approvals import Approval, Step
+from roigate.domain.decisions import Decision, DecisionContext
+from roigate_policies.money import usd
+
+
+def track_retrain(tx: Transaction, context: DecisionContext, decision: Decision) -> None:
+    """Ask about the retrain that a decision holds for approval, or close the request that it settles."""
+    snapshot, quote = context.snapshot, context.quote_for(decision.recipe)
+    if not context.needs_approval:
+        return
+    if decision.guard == "approval" and decision.until is None and quote is not None:
+        proposal = Approval(
+            model=snapshot.model,
+            step="train",
+            subject=snapshot.newest.name,
+            recipe=decision.recipe,
+            price_usd=quote.usd,
+            reason=decision.reason.partition(f"{AWAITING_APPROVAL}. ")[2],
+            asked_at=snapshot.now,
+        )
+        ask(tx, proposal)
+    elif decision.retrain:
+        use(tx, snapshot.model, "train", snapshot.now)
+    elif not (decision.blocked or context.paused):
+        withdraw(tx, snapshot.model, "train", snapshot.now)
+
+
+def ask(tx: Transaction, proposal: Approval) -> None:
+    """Put a proposal to the operators, unless about the same one is waiting. Each is announced once."""
+    model, step, now = proposal.model, proposal.step, proposal.asked_at
+    last = tx.approvals.latest(model, step)
+    if (
+        last
+        and last.status == "waiting"
+        and last.covers(proposal.subject, proposal.recipe, proposal.price_usd)
+    ):
+        return
+    withdraw(tx, model, step, now)
+    tx.approvals.add(proposal)
+    message = f"{describe(proposal)} Answer with `roigate approve {model}` or `roigate reject {model}`."
+    tx.incidents.report(model, {alert_kind(step): message}, now)
+
+
+def withdraw(tx: Transaction, model: str, step: Step, now: datetime) -> None:
+    """The proposal no longer stands, so neither does its approval."""
+    _close(tx, model, step, now, used=False)
+
+
+def use(tx: Transaction, model: str, step: Step, now: datetime) -> None:
+    """The step has been taken."""
+    _close(tx, model, step, now, used=True)
+
+
+def alert_kind(step: Step) -> str:
+    return f"{step}-approval"
+
+
+def describe(approval: Approval) -> str:
+    if approval.step == "promote":
+        return f"Promoting version {approval.subject} waits for approval. {approval.reason}"
+    how = f" by the recipe {approval.recipe}" if approval.recipe else ""
+    return f"A retrain{how} for about {usd(approval.price_usd)} waits for approval. {approval.reason}"
+
+
+def _close(tx: Transaction, model: str, step: Step, now: datetime, *, used: bool) -> None:
+    last = tx.approvals.latest(model, step)
+    if last and last.status in ("waiting", "approved"):
+        tx.approvals.update(replace(last, status="used" if used and last.status == "approved" else "lapsed"))
+        tx.incidents.report(model, {alert_kind(step): None}, now)
