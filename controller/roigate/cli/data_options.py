@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from roigate.simulation.data.stream import Stream
     from roigate.simulation.learners.base import Learner
     from roigate.simulation.strategies.strategies import Trainer
+    from roigate.simulation.suggested_config import SuggestedModel
 
 MAX_USD = 1e15
 MAX_COUNT = 10**9
@@ -79,6 +80,17 @@ class Data:
     row_seconds: float
     described: dict[str, Any]
     """What every report says about its data."""
+
+    def suggested_model(self, column: str, loss_value: float | None, delay_rows: int) -> "SuggestedModel":
+        from roigate.simulation.suggested_config import SuggestedModel
+
+        return SuggestedModel(
+            column=column,
+            target=self.stream.target,
+            loss_value=loss_value,
+            row_seconds=self.row_seconds,
+            delay_rows=delay_rows,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

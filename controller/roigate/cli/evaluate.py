@@ -82,13 +82,12 @@ def evaluate(
 
 
 def _print_curve(report: dict[str, Any]) -> None:
-    from roigate.reports.simulation.text import data_lines, metering_lines
-    from roigate_policies.money import usd
+    from roigate.reports.simulation.text import data_lines, metering_lines, small_usd
 
     say("\n".join(data_lines(report["data"]) + metering_lines(report)))
     say(
         f"Strategy {report['data']['strategy']}, {report['method']} evaluation. "
-        f"Adaptation cost {usd(report['cost_usd'])}."
+        f"All updates together cost {small_usd(report['cost_usd'])}."
     )
     say()
     titles = {"mae": "MAE"} if report["accuracy"] is None else {"accuracy": "accuracy", "kappa": "kappa"}

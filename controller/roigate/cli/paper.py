@@ -33,7 +33,8 @@ def paper(
     """Repeat the experiment of "Towards cost-sensitive adaptation" (2015), and test its claims."""
     from dataclasses import asdict
 
-    from roigate.reports.simulation.paper_page import write_paper_page
+    from roigate.reports.simulation.paper_page import verdicts, write_paper_page
+    from roigate.reports.simulation.text import span
     from roigate.simulation.strategies.paper import ROWS, paper_trainers, run_experiment
     from roigate.simulation.strategies.paper_claims import PAPER_DIPS, judge
 
@@ -57,14 +58,14 @@ def paper(
     }
     described = (
         f"{setting['rows']:,} rows of {setting['features']} inputs, standardised up front, "
-        f"{setting['row_seconds']:.2g} s apart. PLS first trained on {setting['first_rows']} rows, "
+        f"{span(setting['row_seconds'])} apart. PLS first trained on {setting['first_rows']} rows, "
         f"forgetting {setting['forgetting']:.4g}."
     )
     write_paper_page(html, report, described)
     if json:
         print_json(report)
         return
-    say(described)
+    say(f"{verdicts(report)}\n{described}")
     for number, claim in enumerate(claims, 1):
         say(f"\n{number}. {claim.claim} {claim.verdict.upper()}")
         say(f"   Test: {claim.test}.\n   Found: {claim.finding}.")

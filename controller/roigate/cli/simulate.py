@@ -1,9 +1,7 @@
 """`roigate simulate`: replay policies on a table of data, or on a trace of losses."""
 
-from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -13,9 +11,8 @@ from roigate.cli.option_groups import with_option_groups
 from roigate.cli.output import JsonOption, print_json, print_table, say
 from roigate.domain.errors import InputError
 
-if TYPE_CHECKING:
-    from roigate.simulation.policies.comparison import RecipeHistories
-    from roigate.simulation.policies.yardsticks import LossHistory
+MAX_ROWS_TO_TRY_RECIPES = 200_000
+"""Beyond this, the trial takes longer than all the rest, so it waits to be asked for."""
 
 
 @with_option_groups
@@ -32,6 +29,10 @@ def simulate(
     retrain_cost: Annotated[
         list[float] | None,
         dollars("--retrain-cost", "One retrain. Repeatable. With --data, default: metered."),
+    ] = None,
+    schedule: Annotated[
+        str | None,
+        option("--schedule", "WHEN", "How often you retrain today: 7d, cron text, or a number of windows."),
     ] = None,
     recipe: Annotated[
         list[str] | None,
@@ -50,6 +51,14 @@ def simulate(
     yardsticks: Annotated[
         bool, typer.Option(help="Compare with never, fixed intervals and the oracle.")
     ] = True,
+    try_recipes: Annotated[
+        bool | None,
+        typer.Option(
+            help="With --data, compare history lengths and strategies, and print a config. "
+            f"Default: up to {MAX_ROWS_TO_TRY_RECIPES:,} rows.",
+            show_default=False,
+        ),
+    ] = None,
     strategy: Annotated[
         str, option("--strategy", "NAME", f"{shared.STRATEGIES} (the default).")
     ] = "nonincremental",
@@ -60,12 +69,17 @@ def simulate(
     options: DataOptions,
 ) -> None:
     """Replay retraining policies on history, and compare them in dollars."""
+    from dataclasses import replace
+    from functools import partial
+
+    import msgspec
+
     from roigate.cli import simulate_inputs as inputs
     from roigate.cli.progress import stages
     from roigate.plugins.sandbox import Sandbox
+    from roigate.simulation.policies import recipe_trial
     from roigate.simulation.policies.comparison import compare
     from roigate.simulation.policies.comparison_report import comparison_report
-    from roigate.simulation.policies.prices import Price
     from roigate.simulation.policies.replay import Scenario
 
     source = data or trace
@@ -78,65 +92,66 @@ def simulate(
         )
     shared.refuse_overwriting(source, save_trace, html)
     specs = policy or ["default"]
-    if "periodic" in specs:
-        raise InputError("--policy periodic: a simulation has no schedule to follow; write periodic:every=N")
-    factors = inputs.parse_recipes(recipe or ())
-    history: LossHistory | RecipeHistories
-    about: dict[str, Any] = {}
-    drift, scoring_usd, multiples = None, 0.0, list(factors.values()) or [1.0]
+    if "periodic" in specs and schedule is None:
+        raise InputError(
+            "--policy periodic has no schedule to follow; pass --schedule, or write periodic:every=N"
+        )
+    factors, costs = inputs.parse_recipes(recipe or ()), retrain_cost or []
     with Sandbox(Path.cwd(), show_output=True) as sandbox, stages() as stage:
         for spec in specs:
             sandbox.check(spec)
         if data is None:
-            for_data = target or window or save_trace or strategy != "nonincremental"
+            for_data = target or window or save_trace or try_recipes or strategy != "nonincremental"
             if for_data or options != DataOptions(file=options.file):
                 raise InputError("a trace is already trained and cut in windows; drop the options for --data")
-            if not retrain_cost:
-                raise InputError("--trace needs --retrain-cost USD, since a trace has no training to meter")
-            history = inputs.read_history(source, options.file, list(factors))
-            windows = (history[next(iter(factors))] if isinstance(history, Mapping) else history).windows
-            prices = [Price.fixed(usd, windows, multiples) for usd in retrain_cost]
+            history = inputs.from_trace(source, options.file, factors, costs)
+        elif target is None or window is None:
+            raise InputError("--data needs --target COLUMN, and --window ROWS: the rows between decisions")
         else:
-            from roigate.simulation.policies.plan import plan_recipe, plan_versions
-
-            if target is None or window is None:
-                raise InputError(
-                    "--data needs --target COLUMN, and --window ROWS: the rows between decisions"
-                )
-            loaded = options.load(data, target)
-            versions = plan_versions(
-                loaded.stream,
-                loaded.learner,
-                strategy,
+            history = inputs.from_data(
+                data,
+                target,
+                options,
+                factors,
+                costs,
+                loss_value=loss_value,
+                strategy=strategy,
                 window_rows=window,
-                first_rows=options.first_rows,
-                buffer_rows=options.one_buffer(),
                 label_delay=label_delay,
                 jobs=jobs,
             )
-            recipes = {name: plan_recipe(versions, name) for name in factors}
-            versions = next(iter(recipes.values()), versions)
-            history = recipes or versions
-            about["data"] = loaded.described | versions.trainer.described() | {"window_rows": window}
-            if tests := _drift_tests(specs):
-                drift = partial(versions.drift, tests)
-            if not retrain_cost:
-                about["price"] = options.price()
-            ram_usd = about["price"]["usd_per_ram_hour"] if "price" in about else 0.0
-            pricing = inputs.Pricing(retrain_cost or (), loaded.row_seconds, ram_usd)
-            prices, scoring_usd = pricing.of(list(recipes.values()) or [versions], multiples)
-            if save_trace:
-                inputs.save_trace(save_trace, versions, recipes, stage)
+        baseline, intervals = inputs.schedules(schedule, history, training_time)
         scenario = Scenario(
             loss_value=loss_value,
-            scoring_usd=scoring_usd if scoring_cost is None else scoring_cost,
+            scoring_usd=history.scoring_usd if scoring_cost is None else scoring_cost,
             label_delay=label_delay,
             training_windows=training_time,
-            drift=drift,
+            schedule_windows=baseline.windows if baseline and not baseline.assumed else None,
         )
+        if fitted := history.fitted:
+            if tests := _drift_tests(specs):
+                scenario = replace(scenario, drift=partial(fitted.usual.drift, tests))
+            if save_trace:
+                inputs.save_trace(save_trace, fitted, stage)
         policies = [(spec, sandbox.policy(spec)) for spec in specs]
-        comparisons = compare(history, policies, prices, scenario, stage, yardsticks=yardsticks)
-    report = about | comparison_report(comparisons, scenario, factors)
+        comparisons = compare(
+            history.losses,
+            policies,
+            history.prices,
+            scenario,
+            stage,
+            yardsticks=yardsticks,
+            also_every=intervals,
+        )
+        report = history.described | comparison_report(comparisons, scenario, factors, baseline)
+        if fitted and try_recipes is None:
+            try_recipes = yardsticks and len(fitted.usual.trainer.stream) <= MAX_ROWS_TO_TRY_RECIPES
+        if fitted and try_recipes:
+            recipes = fitted.recipes or recipe_trial.usual_recipes(fitted.usual)
+            trial = recipe_trial.try_recipes(
+                recipes, factors, fitted.pricing, scenario, policies[0], fitted.model, stage
+            )
+            report["recipe_trial"] = msgspec.to_builtins(trial)
     if html:
         from roigate.reports.simulation.comparison_page import write_comparison_page
 
@@ -153,16 +168,30 @@ def simulate(
 
 
 def _print_comparison(report: dict[str, Any]) -> None:
-    from roigate.reports.simulation.comparison_text import by_price, closing, opening
+    from roigate.reports.simulation import recipe_text
+    from roigate.reports.simulation.comparison_text import by_price, caveats, headlines, setting
 
-    say("\n".join(opening(report)))
+    say("\n".join([*headlines(report), *caveats(report)]))
+    if "recipe_trial" in report:
+        say(recipe_text.finding(report))
     for price in by_price(report):
         say(f"\n{price.title}:")
-        print_table(*price.table)
+        _print_noted(*price.table, price.notes)
         for line in price.returns:
             say(line)
-    if lines := closing(report):
-        say("\n".join(["", *lines]))
+    say("\n".join(["", *setting(report)]))
+    if "recipe_trial" in report:
+        table, methods = recipe_text.table(report)
+        say(f"\n{recipe_text.title(report)}:")
+        _print_noted(*table, methods)
+        say("\n".join([*recipe_text.advice(report), "", report["recipe_trial"]["config"]]))
+    elif "data" in report:
+        say("Pass --try-recipes to compare history lengths and strategies, and get a config.")
+
+
+def _print_noted(header: list[str], rows: list[list[str]], notes: list[str]) -> None:
+    noted = [[row[0], note, *row[1:]] for row, note in zip(rows, notes, strict=True)]
+    print_table([header[0], "note", *header[1:]], noted, text_columns=2)
 
 
 def _drift_tests(specs: list[str]) -> list[str]:

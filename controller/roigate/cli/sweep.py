@@ -31,8 +31,9 @@ def sweep(
     ] = None,
     loss_value: shared.LossValueOption = None,
     retrain_cost: Annotated[
-        float, dollars("--retrain-cost", "Each update, on top of what is metered.")
-    ] = 0.0,
+        float | None,
+        dollars("--retrain-cost", "Each update, on top of what is metered. Default: a pick for each price."),
+    ] = None,
     label_usd: Annotated[float, dollars("--label-usd", "Each label that is used.")] = 0.0,
     copy_serves: Annotated[bool, typer.Option("--copy-serves", help="A copy serves during updates.")] = False,
     label_delay: shared.DelayRowsOption = 0,
@@ -55,7 +56,12 @@ def sweep(
     shared.refuse_overwriting(data, html)
     loaded = options.load(data, target)
     names = dict.fromkeys(strategy or (STRATEGIES if loaded.learner.incremental else ["nonincremental"]))
-    trainers = [options.trainer(loaded, name, label_delay, options.one_buffer()) for name in names]
+    buffers: list[int | None] = [*sorted(set(options.buffer_rows or ()))] or [None]
+    trainers = [
+        options.trainer(loaded, name, label_delay, rows)
+        for name in names
+        for rows in (buffers if name == "nonincremental" else [None])
+    ]
     triggers = [
         Trigger(each, watcher, label_delay)
         for watcher in dict.fromkeys([None, *(detector or ())])
@@ -67,20 +73,22 @@ def sweep(
     tariff = Tariff(
         rates=Rates(usd_per_ram_hour=price["usd_per_ram_hour"], usd_per_label=label_usd),
         row_hours=loaded.row_seconds / 3_600,
-        update_usd=retrain_cost,
+        update_usd=retrain_cost or 0.0,
         copy_serves=copy_serves,
     )
     with stages() as stage:
         found = sweep_rows(trainers, triggers, tariff, loss_value, jobs=jobs, stage=stage)
-    buffers = [trainer.buffer_rows for trainer in trainers if trainer.buffer_rows]
+    rebuilt = [trainer.buffer_rows for trainer in trainers if trainer.buffer_rows]
     about = loaded.described | {
         "first_rows": trainers[0].first_rows,
-        "buffer_rows": max(buffers, default=None),
+        "tested_rows": len(loaded.stream) - trainers[0].first_rows - label_delay,
+        "buffer_rows": rebuilt[0] if len(rebuilt) == 1 else None,
     }
+    model = loaded.suggested_model(target, loss_value, label_delay)
+    # Priced labels cannot be set against a loss that has no price, so then the pick is by ROI.
+    priced = retrain_cost is not None or (label_usd > 0 and loss_value is None)
     report = {"data": about, "price": price, "only_metered": tariff.only_metered}
-    report = msgspec.to_builtins(
-        report | sweep_report(found, tariff, loss_value, loaded.stream.target, target, label_delay)
-    )
+    report = msgspec.to_builtins(report | sweep_report(found, tariff, model, priced=priced))
     if html:
         from roigate.reports.simulation.sweep_page import write_sweep_page
 
@@ -92,12 +100,17 @@ def sweep(
 
 
 def _print_sweep(report: dict[str, Any]) -> None:
-    from roigate.reports.simulation.sweep_text import KEY, advice, highlights, opening, table
+    from roigate.reports.simulation import sweep_text as words
 
-    shown = highlights(report)
-    say("\n".join([*opening(report), ""]))
-    print_table(*table(report, shown))
-    say(KEY)
+    say("\n".join([*words.advice(report), ""]))
+    if report["recommendation"]["by_price"]:
+        print_table(*words.price_table(report), text_columns=2)
+    else:
+        say(report["recommendation"]["config"])
+    say()
+    shown = words.highlights(report)
+    print_table(*words.table(report, shown))
+    say(words.key(report))
     if len(shown) < len(report["rows"]):
         say(f"--json and --html have all {len(report['rows']):,} rows.")
-    say("\n".join(["", *advice(report), "", report["recommendation"]["config"]]))
+    say("\n".join(["", *words.strategy_lines(report["rows"]), *words.setting(report)]))

@@ -46,8 +46,26 @@ def test_the_table_and_the_page_compare_in_dollars(simulate, tmp_path):
     lines, page = [line.split() for line in printed.splitlines()], (tmp_path / "page.html").read_text()
     assert "$74.00" in page and "Loss under default" in page
     assert "only replayed for ROI" in page and "only scored" not in page
-    assert ["periodic:every=2", "2", "$60.00", "$14.00", "$0.00", "$74.00", "$46.00"] in lines
+    assert ["periodic:every=2", "$74.00", "$46.00", "2", "$60.00", "$14.00", "$0.00"] in lines
     assert {"default", "never", "oracle"} <= {line[0] for line in lines if line}
+
+
+def test_the_first_line_names_the_best_policy_that_can_be_run(simulate):
+    options = "--loss-value 2.5 --retrain-cost 7 --policy never"
+    # Every 4 windows loses 32, and every 2 loses 24 for one more retrain. The oracle is never the answer.
+    first = simulate(f"{options} --schedule 4").stdout.splitlines()[0]
+    assert first == (
+        "At $7.00 a retrain, the best policy that can be run is periodic:every=2 (retrain every 2 windows). "
+        "Its errors and retrains cost $74.00 over 6 windows, which is $13.00 (15%) less than your schedule "
+        "(every 4 windows)."
+    )
+    assert "nothing that was tried beats your schedule" in simulate(f"{options} --schedule 2").stdout
+    assert "$46.00 (38%) less than never retraining" in simulate(options).stdout
+
+
+def test_a_policy_can_follow_the_schedule(simulate):
+    options = "--loss-value 2.5 --retrain-cost 7 --policy periodic --schedule 2 --json"
+    assert json.loads(simulate(options).stdout)["runs"][0]["retrains"] == [2, 4]
 
 
 def test_a_plugin_may_print_and_pays_for_what_it_scores(simulate, tmp_path):
@@ -74,6 +92,9 @@ def test_a_plugin_may_print_and_pays_for_what_it_scores(simulate, tmp_path):
         ("--loss-value 2 --retrain-cost -5", "--retrain-cost"),
         ("--loss-value 2 --retrain-cost 5 --window 4", "drop the options for --data"),
         ("--loss-value 2 --retrain-cost 5 --policy periodic", "periodic:every=N"),
+        ("--loss-value 2 --retrain-cost 5 --schedule 7d", "the history has no times"),
+        ("--loss-value 2 --retrain-cost 5 --schedule often", "write a duration"),
+        ("--loss-value 2 --retrain-cost 5 --schedule 0", "more than 0"),
         ("--loss-value 2 --retrain-cost 5 --html trace.csv", "the file being read"),
     ],
 )

@@ -132,8 +132,8 @@ def test_without_a_loss_value_roi_is_in_loss_per_ram_second(roigate, tmp_path):
         roigate(*f"{SWEEP} --learner pls --max-interval 6 --json --html s.html".split()).stdout
     )
     page = (tmp_path / "s.html").read_text()
-    assert page.count("data-figure='") == 4
-    assert f"costs over ${report['best']['roi']['break_even_loss_value']:.3g}." in page
+    assert page.count("data-figure='") == 5
+    assert "price of an update, in units of loss" in page
     assert [(row["strategy"], row["interval"]) for row in report["rows"]] == [
         (name, interval) for name in STRATEGIES for interval in range(1, 7)
     ]
@@ -161,6 +161,39 @@ def test_the_recommendation_is_by_net_dollars_and_is_valid_config(roigate, tmp_p
     dear = roigate(*f"{options} --retrain-cost 9000".split()).stdout
     assert 'policy = "never"' in dear
     assert dear.count("*") == 5 + 1
+
+
+def test_without_a_retrain_cost_each_price_gets_its_own_pick(roigate, tmp_path):
+    write(tmp_path / "rows.csv", drifting(2_000))
+    options = f"{SWEEP} --strategy summary-batch --strategy nonincremental --loss-value 2.5 --json"
+    report = json.loads(roigate(*options.split()).stdout)
+    chosen = report["recommendation"]
+    assert chosen["row"] is None and "policy" not in chosen["config"]
+    ranges = chosen["by_price"]
+    assert len(ranges) > 3 and [each["low"] for each in ranges] == [
+        0,
+        *(each["high"] for each in ranges[:-1]),
+    ]
+    for each in ranges:
+        price = (each["low"] + (each["high"] or 2 * each["low"])) / 2
+        nets = [(row["net_usd"] - price * row["updates"], row) for row in report["rows"]]
+        assert max([(0, None), *nets], key=lambda pair: pair[0])[1] == each["row"]
+    price = (ranges[2]["low"] + ranges[2]["high"]) / 2
+    priced = json.loads(roigate(*f"{options} --retrain-cost {price}".split()).stdout)["recommendation"]
+    assert (priced["row"]["interval"], priced["by_price"]) == (ranges[2]["row"]["interval"], [])
+
+
+def test_every_buffer_is_swept(roigate, tmp_path):
+    write(tmp_path / "rows.csv", drifting())
+    options = f"{SWEEP} --strategy summary --strategy nonincremental --interval 20 --json"
+
+    def losses(buffers):
+        rows = json.loads(roigate(*f"{options} {buffers}".split()).stdout)["rows"]
+        return {row["buffer_rows"]: row["mean_loss"] for row in rows}
+
+    both = losses("--buffer-rows 300 --buffer-rows 40")
+    assert list(both) == [None, 40, 300] and both[40] < both[300]
+    assert both[300] == losses("--buffer-rows 300")[300]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,27 @@
 """A comparison as the one object that is printed as JSON, as a table and as a page."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from roigate.simulation.policies.comparison import Comparison
 from roigate.simulation.policies.replay import PolicyRun, Scenario
 
 
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """The schedule that savings are stated against."""
+
+    windows: int
+    assumed: bool
+    """The user named none, and a weekly one stands in."""
+
+
 def comparison_report(
-    comparisons: Sequence[Comparison], scenario: Scenario, recipes: Mapping[str, float]
+    comparisons: Sequence[Comparison],
+    scenario: Scenario,
+    recipes: Mapping[str, float],
+    schedule: Baseline | None,
 ) -> dict[str, Any]:
     """`runs` holds each policy at each price in turn. `recipes` has the factor of each one's price."""
     names = list(recipes)
@@ -24,6 +37,8 @@ def comparison_report(
         "label_delay": scenario.label_delay,
         "training_time": scenario.training_windows,
         **({"recipes": [{"name": name, "factor": recipes[name]} for name in names]} if recipes else {}),
+        "schedule": schedule and asdict(schedule),
+        "best": list({each.price.fixed_usd: _best(each, schedule) for each in comparisons}.values()),
         "runs": [
             {
                 "policy": name,
@@ -48,6 +63,23 @@ def comparison_report(
             for comparison in comparisons
             for mark in comparison.yardsticks
         ],
+    }
+
+
+def _best(comparison: Comparison, schedule: Baseline | None) -> dict[str, Any]:
+    """The cheapest policy that can be run, which leaves out the oracle. In a tie, the schedule stays."""
+    totals = {
+        mark.policy: mark.total_usd for mark in comparison.yardsticks if not mark.policy.endswith("oracle")
+    }
+    against = None if not totals else f"periodic:every={schedule.windows}" if schedule else "never"
+    totals = {name: run.total_usd for name, run in comparison.runs} | totals
+    policy = min(totals, key=lambda name: (totals[name], name != against))
+    return {
+        "retrain_cost_usd": comparison.price.fixed_usd,
+        "policy": policy,
+        "total_usd": totals[policy],
+        "against": against,
+        "saved_usd": totals[against] - totals[policy] if against else None,
     }
 
 

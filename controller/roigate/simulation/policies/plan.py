@@ -119,3 +119,7 @@ def plan_recipe(usual: FittedVersions, name: str) -> FittedVersions:
     other = replace(trainer, strategy=strategy, buffer_rows=None if strategy.keeps_model else rows)
     same = (other.strategy, other.buffer_rows) == (trainer.strategy, trainer.buffer_rows)
     return usual if same else replace(usual, trainer=other)
+
+
+def recipe_name(trainer: Trainer) -> str:
+    return trainer.strategy.name if trainer.strategy.keeps_model else f"last-{trainer.buffer_rows}"

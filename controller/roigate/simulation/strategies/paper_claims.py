@@ -69,7 +69,7 @@ def _incremental_pays(both: list[PaperSeries]) -> Claim:
         "The incremental strategy has the higher ROI.",
         "at most intervals; at each strategy's peak",
         f"higher at {higher} of {len(INTERVALS)} intervals; "
-        + _each(lambda at: f"peak {both[at].roi.max():.3g}"),
+        + _each(lambda at: f"peak {both[at].roi.max():,.0f}"),
         _verdict(2 * higher > len(INTERVALS), both[0].roi.max() > both[1].roi.max()),
     )
 
@@ -89,7 +89,7 @@ def _short_buffers_err(both: list[PaperSeries]) -> Claim:
 def _roi_dips(both: list[PaperSeries]) -> Claim:
     lowest = [_lowest(each.episode_roi) for each in both]
     return Claim(
-        f"At interval {SHOWN_INTERVAL}, ROI_T dips near adaptations {PAPER_DIPS[0]} and {PAPER_DIPS[1]}.",
+        f"At interval {SHOWN_INTERVAL}, ROI dips near adaptations {PAPER_DIPS[0]} and {PAPER_DIPS[1]}.",
         f"one of the {LOWEST} lowest of {len(both[0].episode_roi)} is within {NEAR} of each",
         _each(lambda at: f"lowest at {', '.join(map(str, lowest[at]))}"),
         _verdict(*(any(abs(low - dip) <= NEAR for low in lows) for lows in lowest for dip in PAPER_DIPS)),

@@ -19,6 +19,8 @@ class Strategy:
     keeps_model: bool
     keeps_summary: bool
     keeps_buffer: bool
+    method: str
+    """What one update does, in plain words."""
 
     @property
     def path_dependent(self) -> bool:
@@ -29,11 +31,29 @@ class Strategy:
 STRATEGIES = {
     strategy.name: strategy
     for strategy in (
-        Strategy("incremental", "fully incremental", True, False, False),
-        Strategy("summary", "summary incremental", True, True, False),
-        Strategy("batch", "batch incremental", True, False, True),
-        Strategy("summary-batch", "summary batch incremental", True, True, True),
-        Strategy("nonincremental", "nonincremental", False, False, True),
+        Strategy(
+            "incremental", "fully incremental", True, False, False, "correct the model from the newest row"
+        ),
+        Strategy(
+            "summary",
+            "summary incremental",
+            True,
+            True,
+            False,
+            "refit from a running summary, kept row by row",
+        ),
+        Strategy("batch", "batch incremental", True, False, True, "correct the model from all new rows"),
+        Strategy(
+            "summary-batch",
+            "summary batch incremental",
+            True,
+            True,
+            True,
+            "refit from a running summary, kept in batches",
+        ),
+        Strategy(
+            "nonincremental", "nonincremental", False, False, True, "rebuild the model from the latest rows"
+        ),
     )
 }
 

@@ -48,6 +48,8 @@ class Swept:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Row:
     strategy: str
+    buffer_rows: int | None
+    """What a nonincremental update is rebuilt from, where that is a fixed number of rows."""
     interval: int
     detector: str | None
     updates: int
@@ -75,7 +77,7 @@ def sweep(
     jobs: int | None = None,
     stage: Stage = quietly,
 ) -> list[Swept]:
-    """The trainers differ only in strategy. Either all triggers have a detector, or none has."""
+    """The trainers differ only in strategy and buffer. Either all triggers have a detector, or none has."""
     summarised: list[ScheduleResult] = []
     found = []
     for trainer in trainers:
@@ -113,6 +115,7 @@ def returns(
     by_episode = value * outcome.episode_gains / costs[:-1] if costs[:-1].all() else np.empty(0)
     row = Row(
         strategy=metered.trainer.strategy.name,
+        buffer_rows=metered.trainer.buffer_rows,
         interval=trigger.interval,
         detector=trigger.detector,
         updates=len(rows),
