@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -71,3 +72,34 @@ def state(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/roigate.db"
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def pooled_url(postgres_url):
+    """The same database, behind a real PgBouncer in session mode."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PgBouncer is not installed")
+    from tests.launchers.test_local import until
+
+    server, port = urlsplit(postgres_url), free_port()
+    with tempfile.TemporaryDirectory(prefix="roigate-pgbouncer-") as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "users").write_text('"roigate" ""\n')
+        Path(folder, "config.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "pool_mode = session\nauth_type = trust\nauth_file = users\n"
+        )
+
+        def listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        user = "postgres" if os.geteuid() == 0 else None
+        with subprocess.Popen([program, "--quiet", "config.ini"], user=user, cwd=folder) as pooler:
+            try:
+                until(listening)
+                yield f"postgresql://roigate@127.0.0.1:{port}{server.path}"
+            finally:
+                pooler.kill()

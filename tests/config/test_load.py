@@ -55,7 +55,6 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("[models.a]\nwindow = 7", "models.a.window: '7' is not a duration"),
         ("[models.a]\nmax_age = '3M'", "models.a.max_age: '3M' is not a duration"),
         ("[models.a]\nloss = 'mae'", "models.a.loss: there is no loss 'mae'; choose one of absolute"),
-        ("[models.a]\nloss = './capped.py'", "models.a.loss: there is no file"),
         ("[models.a]\nloss_value = -2", "models.a.loss_value"),
         ("[models.a]\nloss_value = true", "must be a number"),
         ("[budget]\nmonthly_usd = nan", "budget.monthly_usd"),

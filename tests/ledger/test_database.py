@@ -140,3 +140,23 @@ def test_a_commit_is_synced_through_the_cache_of_the_drive(tmp_path):
             tx.connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("synchronous", "fullfsync")
         ]
     assert found == [2, 1]
+
+
+def test_no_rival_writes_between_a_commit_and_the_end_of_its_checkpoint(tmp_path, monkeypatch):
+    """That is the moment in which SQLite before 3.51.3 can lose a commit. Its own lock is free by then."""
+    url, found = f"sqlite:///{tmp_path}/roigate.db", []
+    with SqlLedger(url) as first, SqlLedger(url, lock_wait_seconds=0.05) as rival:
+
+        def commit(connection):
+            connection.commit()
+            with closing(sqlite3.connect(first.path, timeout=0)) as bare:
+                bare.execute("BEGIN IMMEDIATE")
+            with pytest.raises(LedgerError, match="locked") as caught, rival.write():
+                pass
+            found.append(caught.value)
+
+        monkeypatch.setattr(first._writer.dialect, "do_commit", commit)
+        with first.write() as tx:
+            tx.metadata.set("name", "first")
+        with rival.write() as tx:
+            assert (tx.metadata.get("name"), len(found)) == ("first", 1)

@@ -191,3 +191,21 @@ def test_a_batch_reads_only_its_own_rows_however_stale_the_statistics(postgres_u
             before = rows_read(tx)
             stream.apply("predictions", predictions([7, 3_007]))
             assert 0 < rows_read(tx) - before < 50
+
+
+def test_pgbouncer_in_session_mode_carries_the_locks_and_the_settings(pooled_url):
+    with SqlLedger(pooled_url) as first, SqlLedger(pooled_url, lock_wait_seconds=0.2) as second:
+        leader, standby = Leadership(first), Leadership(second)
+        assert (leader.claim(), standby.claim()) == (True, False)
+        with first.write() as tx:
+            assert tx.connection.exec_driver_sql("SHOW plan_cache_mode").scalar() == "force_custom_plan"
+            with pytest.raises(LedgerError, match="lock timeout"), second.write():
+                pass
+        leader.release()
+        assert standby.claim()
+        standby.release()
+
+
+def test_a_setting_in_the_url_is_left_alone(postgres_url):
+    with SqlLedger(f"{postgres_url}?options=-cplan_cache_mode%3Dauto") as ledger, ledger.read() as tx:
+        assert tx.connection.exec_driver_sql("SHOW plan_cache_mode").scalar() == "auto"

@@ -61,7 +61,7 @@ def test_a_run_is_booked_once_however_often_its_slot_is_asked(start, state):
     site = start(config(), state=state)
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda _: ask_gate(site.app, "demand", MONDAY), range(4)))
-    answers.append(ask(site, 2 * DAY))
+    answers.append(ask(site, HOUR))
     assert [answer.train for answer in answers] == [True] * 5
     assert sum(not answer.repeated for answer in answers) == 1
     assert [(job.cost_usd, job.status) for job in site.jobs()] == [(40, "succeeded")]
@@ -110,7 +110,7 @@ def test_a_run_and_its_version_are_one_cost(start, recorded, cost_usd, basis):
     found = audit_model(site.app, "demand", site.now)
     assert found.spend.total_usd == cost_usd
     assert [(each.cost_usd, each.cost_basis) for each in found.returns.episodes] == [(cost_usd, basis)]
-    assert site.status().month_usd == 40
+    assert site.status().month_usd == cost_usd
 
 
 def test_a_dry_run_lets_the_pipeline_run_and_does_not_bind_a_live_one(start):
@@ -254,3 +254,96 @@ def test_a_gate_with_no_daemon_alerts_when_a_cap_holds_a_model_past_max_age(star
         assert answer.train
         assert "overdue" not in [each.kind for each in raise_alerts(site.app, answer, site.now)]
         assert sum(headline("overdue") in title for title in hook.titles) == 2, "it has recovered"
+
+
+def test_a_cap_counts_what_the_records_say_that_runs_cost(start, state):
+    site = start(config("periodic", top="budget.monthly_usd = 1000"), state=state)
+    answers = []
+    for week in range(4):
+        site.now = MONDAY + week * WEEK
+        answers.append(ask(site))
+        if answers[-1].train:
+            site.now += HOUR
+            site.deploy(f"w{week}", cost_usd=400)
+    assert [(each.booked_usd, each.guard) for each in answers] == [
+        (40, None),
+        (400, None),
+        *[(None, "budget")] * 2,
+    ]
+    assert site.status().month_usd == 800
+
+
+def test_a_cap_has_room_for_a_run_as_dear_as_the_last(start):
+    site = start(config("periodic", top="budget.monthly_usd = 300"), days_ago=None)
+    for days_ago, cost_usd in ((30, 35), (23, 35), (16, 350)):
+        site.deploy(f"v{days_ago}", days_ago, cost_usd=cost_usd)
+    assert ask(site).guard == "budget"
+
+
+def test_retrains_that_went_round_the_gate_count_too(start):
+    site = start(config())
+    site.deploy("by-hand", 0.5, cost_usd=70)
+    assert site.status().month_usd == 70
+    assert ask(site, 2 * WEEK).train
+    site.now += 3 * DAY
+    site.deploy("gated", 2.9)
+    site.deploy("unpriced", 1)
+    assert site.status().month_usd == 70 + 70 + 70
+
+
+def test_a_run_whose_version_comes_next_month_counts_once_in_that_month(start):
+    site = start(config())
+    assert ask(site, 4 * WEEK).train
+    site.now += 3 * DAY
+    site.deploy("april", cost_usd=55)
+    assert site.status().month_usd == 55
+
+
+def test_two_runs_in_a_window_each_get_their_own_late_record(start):
+    site = start(config("default", more='schedule = "0 * * * *"'), days_ago=None)
+    assert ask(site).train and ask(site, HOUR).train
+    site.now += HOUR
+    site.deploy("first", 1.5 / 24, cost_usd=13)
+    site.deploy("second", 0.5 / 24, cost_usd=17)
+    assert site.status().month_usd == 30
+
+
+@pytest.mark.parametrize("more", ['schedule = "0 3 * * 1"', ""])
+@pytest.mark.parametrize("sign", ["timed out", "delivered", "named"])
+def test_a_second_run_in_a_slot_is_no_retry(start, more, sign):
+    site = start(config(more=more, value="", top="budget.monthly_usd = 100"))
+    answers = []
+    for number in range(3):
+        answers.append(ask(site, scheduled=site.now if sign == "named" else None))
+        site.now += 3 * HOUR if sign == "timed out" else HOUR / 2
+        if sign == "delivered" and answers[-1].train:
+            site.deploy(f"run{number}")
+    assert [(each.train, each.repeated) for each in answers] == [(True, False), (True, False), (False, False)]
+    assert site.status().month_usd == 80
+
+
+@pytest.mark.parametrize("cap_usd", [30, 300])
+def test_a_load_is_not_blamed_on_the_policy(start, monkeypatch, cap_usd):
+    site = start(config(top=f"budget.monthly_usd = {cap_usd}"), days_ago=3)
+    monkeypatch.setattr("roigate.ledger.evidence.reader.EvidenceReader.loading", lambda *_: True)
+    answer = ask(site)
+    assert (answer.train, "runs as before" in answer.reason) == (cap_usd == 300,) * 2
+    assert "being loaded" in answer.reason and "policy" not in answer.reason
+    assert raise_alerts(site.app, answer, site.now) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "dry_run"),
+    [
+        (config("./gone.py"), False),
+        ("[models.demand]\nloss_value = 2.5", False),
+        (config(more='loss = "./probe.py"'), False),
+        (config(more="monthly_usd = 30"), True),
+    ],
+)
+def test_no_alert_says_held_when_the_pipeline_runs(start, text, dry_run):
+    site = start(text, days_ago=None, dry_run=dry_run)
+    answer = ask(site)
+    (alert,) = raise_alerts(site.app, answer, site.now)
+    assert answer.train and "The gate lets the pipeline run" in alert.message
+    assert "is held" not in alert.message

@@ -119,14 +119,10 @@ def model_settings(config: Config, name: str) -> ModelSettings:
 
 
 def _find_losses(config: Config) -> None:
-    """A plugin must exist, but is run only by the commands that need it."""
+    """A name must be known. A file that is missing holds its own models, as any broken plugin does."""
     for loss, name in {model.loss: name for name, model in config.models.items()}.items():
-        key = f"{config.path.name}: models.{name}.loss"
-        if loss.endswith(".py"):
-            if not os.path.isfile(config.folder / loss):  # noqa: PTH113 - pathlib's raises for a long name
-                raise InputError(f"{key}: there is no file {config.folder / loss}")
-        elif loss not in LOSS_NAMES and not entry_points(group=LOSS_PLUGINS, name=loss):
-            raise InputError(f"{key}: {no_such_loss(loss)}")
+        if not (loss.endswith(".py") or loss in LOSS_NAMES or entry_points(group=LOSS_PLUGINS, name=loss)):
+            raise InputError(f"{config.path.name}: models.{name}.loss: {no_such_loss(loss)}")
 
 
 def _read(path: Path) -> Tree:

@@ -41,7 +41,7 @@ def _address(listen: str) -> str:
     return listen
 
 
-def _model_name(name: str) -> str:
+def model_name(name: str) -> str:
     if not (0 < len(name) <= 128 and name.isprintable() and name == name.strip()):
         raise ValueError("a model's name is 1 to 128 printable characters, with no space at either end")
     return name
@@ -83,7 +83,7 @@ class Config(BaseSettings):
     sources: dict[str, Annotated[SerializeAsAny[SourceSettings], BeforeValidator(source_settings)]] = Field(
         {}, description="Folders, S3 prefixes and queues of records."
     )
-    models: dict[Annotated[str, AfterValidator(_model_name)], ModelConfig] = Field(
+    models: dict[Annotated[str, AfterValidator(model_name)], ModelConfig] = Field(
         {}, description="One table for each model."
     )
 

@@ -67,7 +67,10 @@ def store_decision(
 
 
 def report_on_model(
-    tx: Transaction, candidate: Candidate, decision: Decision, settled: Sequence[str] = ()
+    tx: Transaction,
+    candidate: Candidate,
+    decision: Decision,
+    reword: Callable[[incidents.Troubles], incidents.Troubles] = dict,
 ) -> None:
     """Raise and close the model's alerts, and put a retrain to the operators if it waits for them."""
     context, settings = candidate.context, candidate.settings
@@ -75,7 +78,7 @@ def report_on_model(
     advises = settings.alert_advice or ("train" in settings.approve and not context.live)
     troubles["advice"] = incidents.advised_retrain(context, decision) if advises else None
     troubles |= {approval.alert_kind(step): None for step in get_args(Step) if step not in settings.approve}
-    tx.incidents.report(context.snapshot.model, troubles | dict.fromkeys(settled), context.snapshot.now)
+    tx.incidents.report(context.snapshot.model, reword(troubles), context.snapshot.now)
     approval.track_retrain(tx, context, decision)
 
 

@@ -5,12 +5,13 @@ from datetime import datetime, timedelta
 
 from roigate.control.context import decision_context
 from roigate.control.decide import decide
-from roigate.control.external_runs import versions_of_runs
+from roigate.control.external_runs import finish_time, versions_of_runs
+from roigate.control.incidents import Troubles
 from roigate.control.observe import UNNAMED, Observation
 from roigate.domain.calendar import window_of, window_start
 from roigate.domain.decisions import Decision, DecisionContext, Funds, GateResult, PolicyResult
 from roigate.domain.durations import format_duration
-from roigate.domain.jobs import Cost, Quote
+from roigate.domain.jobs import Cost, Job, Quote
 from roigate.domain.settings.model import ModelSettings
 from roigate_policies import Proposal
 
@@ -18,6 +19,10 @@ EARLY_SHARE, EARLIEST = 0.1, timedelta(hours=12)
 """A start that is early by no more than this share of the gap, and this long, is the coming slot's."""
 JITTER = timedelta(minutes=15)
 """Two starts a week apart are seven days apart, whichever of them waited longer in a queue."""
+
+UNREADABLE = "The evidence cannot be read"
+"""Begins the error that stands in for a policy's advice when the fault is not the policy's."""
+LOADING = f"{UNREADABLE} while a file of records is being loaded"
 
 _AS_BEFORE = ", so the pipeline runs as before."
 _UNPRICED = Quote(launcher=None, expected=Cost(), worst_usd=0.0, seconds=0.0, source="", as_of=None)
@@ -33,6 +38,17 @@ def slot_of(settings: ModelSettings, time: datetime) -> tuple[datetime, datetime
     if coming - time <= min(EARLY_SHARE * (coming - last), EARLIEST):
         return coming, slots.after(coming)
     return last, coming
+
+
+def slot_of_call(settings: ModelSettings, now: datetime, scheduled: datetime | None) -> datetime:
+    """A run that names a time off the schedule, such as one started by hand, has a slot of its own."""
+    slot = slot_of(settings, scheduled or now)[0]
+    return slot if scheduled is None or (settings.slots and abs(scheduled - slot) <= JITTER) else scheduled
+
+
+def is_retry(run: Job, settings: ModelSettings, now: datetime, *, delivered: bool, named: bool) -> bool:
+    """Whether another call in the slot of a booked run can be that run again, and so costs nothing more."""
+    return not delivered and (named or now < finish_time(run, settings))
 
 
 def standing(
@@ -89,7 +105,7 @@ def gate_context(
 
 
 def _as_run(quote: Quote) -> Quote:
-    return replace(quote, launcher=None, worst_usd=quote.usd)
+    return replace(quote, launcher=None, worst_usd=quote.usd) if quote.launcher else quote
 
 
 def decide_slot(found: DecisionContext, advice: PolicyResult, funds: Funds) -> Decision:
@@ -111,11 +127,36 @@ def decide_slot(found: DecisionContext, advice: PolicyResult, funds: Funds) -> D
     return replace(decision, serve=None, challenger=False)
 
 
+def gate_troubles(
+    found: DecisionContext, advice: PolicyResult, decision: Decision, train: bool, of_tick: Troubles
+) -> Troubles:
+    """A tick's, except that what would hold a model there does not hold a pipeline."""
+    troubles = dict(of_tick)
+    outcome = "The gate lets the pipeline run" if train else f"The gate skips ({decision.guard})"
+    if advice.error == LOADING:
+        # Half of a load says nothing of the evidence or the policy.
+        del troubles["policy-error"], troubles["stale-evidence"]
+    elif advice.error.startswith(UNREADABLE):
+        del troubles["policy-error"]
+        troubles["loss-error"] = f"{advice.error}. {outcome}."
+    else:
+        troubles["loss-error"] = None
+        troubles["policy-error"] = f"The policy failed: {advice.error}. {outcome}." if advice.error else None
+    if troubles["no-price"]:
+        troubles["no-price"] = f"A run has no price, so none is booked: {found.quote_error}. {outcome}."
+    if troubles["model-budget"] and train:
+        troubles["model-budget"] = f"{outcome}, since this is a dry run. Otherwise: {decision.reason}"
+    # A run that starts now mends an old version, and takes the advice.
+    return troubles | ({"overdue": None, "advice": None} if train else {})
+
+
 def _why_as_before(found: DecisionContext, advice: PolicyResult) -> str | None:
     if not found.valued:
         cause = "No loss_value is set"
     elif found.quote is None:
         cause = f"A retrain has no price ({found.quote_error})"
+    elif advice.error.startswith(UNREADABLE):
+        cause = advice.error
     elif advice.proposal is None:
         cause = f"The policy cannot judge ({advice.error})"
     elif found.snapshot.newest.name == UNNAMED and not found.snapshot.windows:

@@ -109,14 +109,19 @@ def quote_scoring(controller: Controller, tx: Transaction, name: str, now: datet
 
 
 def quote_external(settings: JobSettings, versions: Sequence[VersionEntry]) -> Quote:
-    """The price of a run of the team's own pipeline: as set, or else as its latest versions cost."""
+    """The price of a run of the team's own pipeline: as set, or as its latest versions cost if that is more.
+
+    A cap must also have room for another run like the last.
+    """
     cost, source = with_fixed(Cost(), settings), "the train settings"
-    if not {"extra_usd", "labels"} & settings.model_fields_set:
-        recorded = [version.cost_usd for version in versions if version.cost_usd is not None][-5:]
-        if not recorded:
-            raise RoigateError("set train.extra_usd, or send versions records with cost_usd")
+    recorded = [version.cost_usd for version in versions if version.cost_usd is not None][-5:]
+    stated = bool({"extra_usd", "labels"} & settings.model_fields_set)
+    if not (stated or recorded):
+        raise RoigateError("set train.extra_usd, or send versions records with cost_usd")
+    if recorded and (not stated or median(recorded) > cost.total_usd):
         cost, source = Cost(extra_usd=median(recorded)), "cost_usd of the latest versions"
-    return replace(no_machine(settings), expected=cost, worst_usd=cost.total_usd, source=source)
+    worst_usd = max([cost.total_usd, *recorded[-1:]])
+    return replace(no_machine(settings), expected=cost, worst_usd=worst_usd, source=source)
 
 
 def no_machine(settings: JobSettings) -> Quote:

@@ -140,9 +140,9 @@ class Loop:
         controller = self.app.controller
         with self.app.ledger.read() as tx:
             outdated = set(self.app.ingestor.outdated(tx))
-        # These stay due until the `records` task has restated them, or raised its alert.
-        if outdated:
-            hashes = {name: each for name, each in controller.config_hashes.items() if name not in outdated}
+        # These stay due until the `records` task has restated them, or until their loss is mended.
+        if held := outdated | _report_broken_losses(self.app, now):
+            hashes = {name: each for name, each in controller.config_hashes.items() if name not in held}
             controller = replace(controller, config_hashes=hashes)
         report = tick(controller, now)
         for entry in report.decisions:
@@ -186,3 +186,19 @@ class Loop:
         for subject, kind in self._incidents.values():
             log("recovered", model=subject, kind=kind)
         self._incidents = {each.id: (each.subject, each.kind) for each in standing}
+
+
+def _report_broken_losses(app: App, now: datetime) -> set[str]:
+    """Returns their models."""
+    rules = app.evidence_rules
+    rules.retry_broken()
+    broken = {
+        name: f"The model is held: {fault}" for name in app.config.models if (fault := rules.fault(name))
+    }
+    with app.ledger.read() as tx:
+        standing = {each.subject: each.message for each in tx.incidents.open() if each.kind == "loss-error"}
+    if standing != broken:
+        with app.ledger.write() as tx:
+            for name in standing.keys() | broken.keys():
+                tx.incidents.report(name, {"loss-error": broken.get(name)}, now)
+    return set(broken)

@@ -13,6 +13,10 @@ class TemporaryError(RoigateError):
     """The same call may work later."""
 
 
+class BrokenLossError(InputError, TemporaryError):
+    """A model's loss plugin cannot be loaded. Its records are not at fault, and can be sent again."""
+
+
 class LedgerError(TemporaryError):
     """The database is locked, full or out of reach. The transaction left nothing behind."""
 

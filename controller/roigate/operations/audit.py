@@ -52,6 +52,8 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
     settings, withheld = model_settings(app.config, name), ""
     if tx.evidence.loading(name):
         withheld = "A file of records is being loaded. Audit again when `ingest` has finished."
+    elif fault := app.evidence_rules.fault(name):
+        withheld = f"{fault}."
     elif tx.evidence.is_outdated(name, app.evidence_rules[name].basis):
         withheld = "The loss or the window has changed. The next tick restates the evidence."
     last = last_due_window(now, settings.window, settings.label_delay)

@@ -30,6 +30,8 @@ def check_config(app: App) -> None:
     config = app.config
     app.verify()
     for name, model in config.models.items():
+        if fault := app.evidence_rules.fault(name):
+            raise InputError(fault)
         try:
             app.sandbox.check(model.policy)
         except InputError as error:

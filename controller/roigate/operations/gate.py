@@ -4,23 +4,36 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from roigate.config.load import model_settings
 from roigate.control.budget import booking_time, budget_month
 from roigate.control.candidates import Candidate, observe_and_quote, put_to_policy
 from roigate.control.commit import committing, report_on_model, store_decision
 from roigate.control.controller import Controller
-from roigate.control.external_runs import allowed_run
-from roigate.control.gate import decide_slot, gate_context, slot_of, standing
-from roigate.control.observe import is_requested
+from roigate.control.external_runs import allowed_run, versions_of_runs
+from roigate.control.gate import (
+    LOADING,
+    UNREADABLE,
+    decide_slot,
+    gate_context,
+    gate_troubles,
+    is_retry,
+    slot_of,
+    slot_of_call,
+    standing,
+)
+from roigate.control.observe import RECENT_JOBS, is_requested
 from roigate.control.ports import Transaction
 from roigate.domain.decisions import Funds, GateResult, PolicyResult
 from roigate.domain.errors import DormantError, InputError, RoigateError, TemporaryError
+from roigate.domain.jobs import Job
 from roigate.domain.state import Incident
 from roigate.operations.alerts.channels import channels
 from roigate.operations.alerts.delivery import deliver
 from roigate.operations.alerts.outage import OutageAlarm
 from roigate.operations.heartbeat import daemon_status
+from roigate.reports.loss_plot import RECENT_VERSIONS
 from roigate.wiring.app import App
 
 _ATTEMPTS = 5
@@ -29,12 +42,10 @@ _ATTEMPTS = 5
 def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = None) -> GateResult:
     """In a dry run the gate decides and records, and lets the pipeline run whatever it decided."""
     settings, binding = model_settings(app.config, name), not app.config.dry_run
-    slot = slot_of(settings, scheduled or now)[0]
-    if scheduled and not settings.slots:
-        slot = scheduled
+    slot = slot_of_call(settings, now, scheduled)
     try:
         app.ledger.insist_in_charge()
-        return _answer(app, name, slot, now)
+        return _answer(app, name, slot, now, named=scheduled is not None)
     except DormantError as error:
         # Not an error, since a pipeline trains when its gate fails.
         return GateResult(
@@ -49,26 +60,32 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
         )
 
 
-def _answer(app: App, name: str, slot: datetime, now: datetime) -> GateResult:
+def _answer(app: App, name: str, slot: datetime, now: datetime, *, named: bool) -> GateResult:
     settings, binding, controller = app.config.models[name], not app.config.dry_run, app.controller
     for _ in range(_ATTEMPTS):
         with app.ledger.read() as tx:
             state = tx.models.get(name)
             earlier, before = tx.gate_answers.get(name, slot), tx.gate_answers.slot_before(name, slot)
+            run = tx.jobs.get(earlier.job_id) if earlier and earlier.job_id else None
+            delivered = run is not None and _has_delivered(tx, run)
+        retry = run if run and is_retry(run, settings, now, delivered=delivered, named=named) else None
         requested = is_requested(state, settings, now)
-        if answer := standing(earlier, binding=binding, paused=state.paused(now), requested=requested):
+        answer = standing(earlier, binding=binding, paused=state.paused(now), requested=requested)
+        if answer and (retry is run or not answer.train):
             return answer
         # With no schedule, the next call is expected as long after this one as this one came after the last.
         gap = slot - before if before else settings.window
         coming = slot_of(settings, now)[1] if settings.slots else now + gap
         trouble = _why_unreadable(app, name, now)
-        candidate = _evaluate(controller, name, earlier, coming - now, trouble, now)
+        # A run that made nothing must not count as the last retrain when its own slot is decided again.
+        without_job = run.id if run and not delivered else None
+        candidate = _evaluate(controller, name, without_job, coming - now, trouble, now)
         blank = GateResult(
             model=name, slot=slot, next_slot=coming, train=True, reason="", advised=True, binding=binding
         )
         with committing(controller, [candidate], now) as (tx, current, spending):
             if current and earlier == tx.gate_answers.get(name, slot):
-                return _commit(tx, candidate, spending.of(name), blank, earlier, controller.new_job_id)
+                return _commit(tx, candidate, spending.of(name), blank, retry, controller.new_job_id)
     raise TemporaryError(f"{name} kept changing while the gate was deciding: try again")
 
 
@@ -99,16 +116,23 @@ def raise_alerts(app: App, answer: GateResult, now: datetime) -> list[Incident]:
     return alerts
 
 
+def _has_delivered(tx: Transaction, run: Job) -> bool:
+    runs, versions = (
+        tx.jobs.latest(run.model, "train", RECENT_JOBS),
+        tx.versions.recent(run.model, RECENT_VERSIONS),
+    )
+    return run.id in versions_of_runs(runs, versions)
+
+
 def _evaluate(
     controller: Controller,
     name: str,
-    earlier: GateResult | None,
+    without_job: str | None,
     wait: timedelta,
     trouble: str,
     now: datetime,
 ) -> Candidate:
-    # A slot that is decided again must not count its own run as the last retrain.
-    seen, priced = observe_and_quote(controller, name, now, without_job=earlier.job_id if earlier else None)
+    seen, priced = observe_and_quote(controller, name, now, without_job=without_job)
     candidate = put_to_policy(
         controller, seen, gate_context(seen, controller.models[name], priced, wait, now)
     )
@@ -119,9 +143,9 @@ def _why_unreadable(app: App, name: str, now: datetime) -> str:
     try:
         app.ingestor.recompute(name, now)
     except InputError as error:
-        return str(error)
+        return f"{UNREADABLE} ({error})"
     with app.ledger.read() as tx:
-        return "a file of records is being loaded" if tx.evidence.loading(name) else ""
+        return LOADING if tx.evidence.loading(name) else ""
 
 
 def _commit(
@@ -129,11 +153,11 @@ def _commit(
     candidate: Candidate,
     funds: Funds,
     answer: GateResult,
-    earlier: GateResult | None,
+    job: Job | None,
     new_job_id: Callable[[], str],
 ) -> GateResult:
+    """`job` is the run that this call repeats, which is booked already."""
     found, name, now = candidate.context, answer.model, candidate.context.snapshot.now
-    job = tx.jobs.get(earlier.job_id) if earlier and earlier.job_id else None
     own_usd = job.cost_usd if job and job.ended_at and job.ended_at >= budget_month(tx, now) else 0.0
     funds = replace(
         funds,
@@ -152,8 +176,8 @@ def _commit(
         changes |= {"requested_at": None, "requested_recipe": None}
     store_decision(tx, candidate, funds, decision, job if train else None, **changes)
     tx.models.touch(name)
-    # There may be no daemon to notice. A run that starts now is the mend of an old version.
-    report_on_model(tx, candidate, decision, settled=["overdue"] if train else [])
+    # There may be no daemon to notice.
+    report_on_model(tx, candidate, decision, partial(gate_troubles, found, candidate.advice, decision, train))
     answer = replace(
         answer,
         train=train,

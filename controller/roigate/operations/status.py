@@ -161,7 +161,7 @@ def left_the_config(app: App, tx: SqlTransaction, now: datetime) -> str | None:
         return None
     return (
         f"No longer in the config, and not watched: {', '.join(gone[:5])}{' and more' * (len(gone) > 5)}. "
-        "Versions, evidence, spend and pauses stay with the old name."
+        "If one has a new name, `roigate rename OLD NEW` gives it its history, spend and pause."
     )
 
 

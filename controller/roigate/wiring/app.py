@@ -15,13 +15,14 @@ from roigate.control.controller import Controller
 from roigate.control.observe import Observation
 from roigate.control.ports import Launcher
 from roigate.domain.errors import InputError
+from roigate.domain.settings.loss import LOSS_NAMES
 from roigate.ledger.database import SqlLedger
 from roigate.wiring.ledger import open_ledger, spend_files
 
 if TYPE_CHECKING:
-    from roigate.evidence.join import EvidenceRules
     from roigate.ledger.evidence.ingest import Ingestor
     from roigate.plugins.sandbox import Sandbox
+    from roigate.wiring.evidence import RulesByModel
     from roigate_pricing import PriceSource
 
 
@@ -61,10 +62,10 @@ class App:
         return Ingestor(self.ledger, rules, lambda: self.closed)
 
     @cached_property
-    def evidence_rules(self) -> "dict[str, EvidenceRules]":
-        from roigate.wiring.evidence import evidence_rules
+    def evidence_rules(self) -> "RulesByModel":
+        from roigate.wiring.evidence import RulesByModel
 
-        return evidence_rules(self.config)
+        return RulesByModel(self.config)
 
     @cached_property
     def prices(self) -> "PriceSource":
@@ -147,7 +148,9 @@ class App:
         from roigate.wiring.validate import verify
 
         verify(self.config, self.sandbox, lambda: self.prices)
-        self.evidence_rules  # noqa: B018 - loads each loss
+        for name, model in self.config.models.items():
+            if model.loss in LOSS_NAMES and (fault := self.evidence_rules.fault(name)):
+                raise InputError(fault)
 
     def close(self, *, keep_ledger: bool = False) -> None:
         self.closed = True

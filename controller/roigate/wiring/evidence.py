@@ -1,22 +1,66 @@
 """From each model's settings to the rules by which its records become evidence."""
 
+from collections.abc import Iterator, Mapping
+
 from roigate.config.schema import Config
-from roigate.domain.errors import InputError
+from roigate.domain.errors import BrokenLossError, InputError
+from roigate.domain.settings.model import ModelSettings
 from roigate.evidence.join import EvidenceRules
 from roigate.evidence.losses import Loss
 from roigate.plugins.losses import load_loss
 
 
-def evidence_rules(config: Config) -> dict[str, EvidenceRules]:
-    losses: dict[tuple[str, str], Loss] = {}
-    rules = {}
-    for name, model in config.models.items():
-        key = model.loss, model.loss_options.model_dump_json()
+class RulesByModel(Mapping[str, EvidenceRules]):
+    """Loads each loss when it is first needed, so that a broken plugin holds only its own models.
+
+    It does not list those, and raises BrokenLossError if asked for one.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._losses: dict[tuple[str, str], Loss | str] = {}
+        """By name and options: the loss, or why it cannot be loaded."""
+        self._rules: dict[str, EvidenceRules] = {}
+
+    def __getitem__(self, name: str) -> EvidenceRules:
+        if name not in self._rules:
+            model = self._config.models[name]
+            if isinstance(loss := self._loss(model), str):
+                raise BrokenLossError(f"{self._config.path.name}: models.{name}.loss: {loss}")
+            self._rules[name] = _rules(model, loss)
+        return self._rules[name]
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._config.models and self.fault(name) is None
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(self.__contains__, self._config.models)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def fault(self, name: str) -> str | None:
         try:
-            losses[key] = losses.get(key) or load_loss(model.loss, model.loss_options, config.folder)
-        except InputError as error:
-            raise InputError(f"{config.path.name}: models.{name}.loss: {error}") from None
-        # Retention counts from when labels are due, so that a long delay cannot outlast the predictions.
-        retention = model.records.retention + model.label_delay
-        rules[name] = EvidenceRules(losses[key], model.window, model.records.sample_rate, retention)
-    return rules
+            self[name]
+        except BrokenLossError as error:
+            return str(error)
+        return None
+
+    def retry_broken(self) -> None:
+        """So that a daemon notices when a plugin is mended."""
+        self._losses = {key: loss for key, loss in list(self._losses.items()) if not isinstance(loss, str)}
+
+    def _loss(self, model: ModelSettings) -> Loss | str:
+        key, losses = (model.loss, model.loss_options.model_dump_json()), self._losses
+        if key not in losses:
+            try:
+                losses[key] = load_loss(model.loss, model.loss_options, self._config.folder)
+            except InputError as error:
+                losses[key] = str(error)
+        return losses[key]
+
+
+def _rules(model: ModelSettings, loss: Loss) -> EvidenceRules:
+    # Retention counts from when labels are due, so that a long delay cannot outlast the predictions.
+    retention = model.records.retention + model.label_delay
+    return EvidenceRules(loss, model.window, model.records.sample_rate, retention)

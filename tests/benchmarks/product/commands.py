@@ -38,6 +38,7 @@ SIZED = (
     "test-alert",
     "backup ../{size}.db",
     "restore ../{size}.db",
+    f"rename {MAIN} renamed",
     f"ingest {MAIN} --predictions predictions.csv --labels labels.csv",
     f"simulate {STREAM} --window {{window}} {PRICES}",
     f"simulate --trace trace.csv {PRICES}",
@@ -78,7 +79,7 @@ def time_commands(sites, size, wanted):
         words = line.format(size=size, window=window, week=7 * window).split()
         # `ingest` would skip records that it has already, and `restore` refuses to replace a ledger.
         empty = words[0] in ("ingest", "restore")
-        folder = sites.copy(size, words[0] if empty else "commands", ledger=not empty)
+        folder = sites.copy(size, words[0] if empty or words[0] == "rename" else "commands", ledger=not empty)
         if "paper" in words:
             if not CATALYST.exists():
                 yield line, "the catalyst data is not in ../shared"

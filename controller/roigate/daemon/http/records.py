@@ -105,10 +105,10 @@ class IngestQueue:
             names = getattr(settings.records.columns, kind)
             records = decode_batch(kind, _unpacked(body) if packed else bytes(body), names)
             return app.ingestor.put(model, kind, records, self._loop.clock())
-        except InputError as error:
-            raise HTTPException(413 if isinstance(error, TooLargeError) else 422, str(error)) from None
         except TemporaryError as error:
             raise HTTPException(503, str(error), _RETRY) from None
+        except InputError as error:
+            raise HTTPException(413 if isinstance(error, TooLargeError) else 422, str(error)) from None
 
 
 def _unpacked(body: bytearray) -> bytes:

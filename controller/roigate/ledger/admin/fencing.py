@@ -122,7 +122,7 @@ def spend_record(connection: Connection) -> SpendRecord:
         address=shown(connection.engine.url),
         position=position(connection),
         month=month,
-        by_model_usd={name: usd for name, usd in booked.committed_usd(month).items() if usd} if month else {},
+        by_model_usd={name: usd for name, usd in booked.booked_usd(month).items() if usd} if month else {},
     )
 
 

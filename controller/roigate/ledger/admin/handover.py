@@ -75,7 +75,7 @@ def _carry_over(connection: Connection, files: Sequence[SpendFile]) -> float:
     latest = [file.record for file in files if file.record.month == max(months)]
     known_usd = max(latest, key=lambda record: record.position.order).by_model_usd
     jobs = Jobs(connection)
-    counted_usd = jobs.committed_usd(max(months))
+    counted_usd = jobs.booked_usd(max(months))
     lacking_usd = {name: max(usd - counted_usd.get(name, 0.0), 0.0) for name, usd in known_usd.items()}
     jobs.carry_over(max(months), lacking_usd)
     return fsum(lacking_usd.values())

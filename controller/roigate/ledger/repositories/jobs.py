@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from math import fsum
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
+from roigate.domain.calendar import month_bounds
 from roigate.domain.errors import SupersededError
 from roigate.domain.jobs import DRY_RUN, Job, JobKind
 from roigate.ledger.repositories.metadata import Metadata
+from roigate.ledger.repositories.pipeline_spend import pipeline_spend_usd
 from roigate.ledger.schema.control import jobs
 
 _DECODER = msgspec.json.Decoder(Job)
@@ -74,6 +77,13 @@ class Jobs:
         return self._decode(query if since is None else query.where(jobs.c.created_at >= since))
 
     def committed_usd(self, since: datetime) -> dict[str, float]:
+        """By model, for the month that begins then: what jobs and the team's own pipelines have cost."""
+        totals = self.booked_usd(since)
+        for model, usd in pipeline_spend_usd(self._connection, since, month_bounds(since)[1]).items():
+            totals[model] = totals.get(model, 0.0) + usd
+        return totals
+
+    def booked_usd(self, since: datetime) -> dict[str, float]:
         """By model: the cost of the jobs that have ended since then, and what running jobs have reserved."""
         totals = self._carried_usd(since)
         # Two queries, because each can use the index, and their disjunction cannot.
@@ -85,7 +95,8 @@ class Jobs:
 
     def spent_usd(self, since: datetime, until: datetime) -> float:
         query = select(func.sum(jobs.c.cost_usd)).where(jobs.c.ended_at >= since, jobs.c.ended_at < until)
-        return float(self._connection.scalar(query) or 0.0)
+        pipelines_usd = pipeline_spend_usd(self._connection, since, until).values()
+        return fsum([self._connection.scalar(query) or 0.0, *pipelines_usd])
 
     def last_booking_time(self) -> datetime | None:
         """The latest time at which anything counts in a budget."""

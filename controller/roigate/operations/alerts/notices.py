@@ -25,6 +25,7 @@ _HEADLINES = {
     "no-price": "No usable price",
     "price-feed": "The price feed is failing",
     "policy-error": "The policy is failing",
+    "loss-error": "The loss cannot be worked out",
     "train-failing": "Training keeps failing",
     "score-failing": "Scoring keeps failing",
     "promote-failing": "Promotion is failing",

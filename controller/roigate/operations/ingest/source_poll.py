@@ -15,7 +15,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from roigate.control.incidents import FLEET
-from roigate.domain.errors import InputError, RoigateError, TemporaryError
+from roigate.domain.errors import BrokenLossError, InputError, RoigateError, TemporaryError
 from roigate.ledger.repositories.processed_inputs import ProcessedInput
 from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.ingest.backlog import Backlog
@@ -99,6 +99,9 @@ class SourcePoll:
                 self._take(delivery)
             except ChangedError:
                 finished = False
+            except BrokenLossError:
+                # It comes again, and the other models' records must not wait for that.
+                finished = finished and self._is_queue
             pending[str(delivery.model)] -= 1
             if not self._is_queue:
                 yield
@@ -125,7 +128,9 @@ class SourcePoll:
         if self._is_queue:
             return ""
         records = self._app.config.models[model := str(delivery.model)].records.model_dump_json()
-        return _digest(ascii((records, self._app.ingestor.rules[model].basis, self._source.skip_bad_rows)))
+        rules = self._app.evidence_rules
+        basis = rules[model].basis if model in rules else None
+        return _digest(ascii((records, basis, self._source.skip_bad_rows)))
 
     def _due(self, delivery: Delivery, last: ProcessedInput | None) -> bool:
         if last is None or last.fingerprint != delivery.fingerprint:

@@ -1,0 +1,38 @@
+"""A loss plugin that cannot be loaded holds its own model, and no other."""
+
+from contextlib import closing
+
+import pytest
+
+from roigate.domain.errors import InputError, TemporaryError
+from roigate.operations.audit import audit_fleet
+from roigate.operations.check import check_config
+from tests.daemon.test_outages import loop_of
+from tests.site import DAY, model_table
+
+SOURCE = '[sources.logs]\npath = "in/{model}/*.csv"\nkind = "versions"\nsettle = "0s"\n'
+
+
+@pytest.mark.parametrize(
+    "code", ["import not_installed", "def loss(:", "raise SystemExit(3)", "loss = 7", None]
+)
+def test_the_rest_of_the_fleet_goes_on_and_the_model_follows_once_it_is_mended(site, tmp_path, code):
+    if code:
+        (tmp_path / "own.py").write_text(code)
+    for name in ("broken", "sound"):
+        (tmp_path / "in" / name).mkdir(parents=True)
+        (tmp_path / "in" / name / "v.csv").write_text("version,serving_from\nv1,2026-01-05\n")
+    s = site(SOURCE + model_table("broken", more='loss = "./own.py"') + model_table("sound"))
+    s.app.verify()
+    with pytest.raises(InputError, match=r"models\.broken\.loss"):
+        check_config(s.app)
+    with pytest.raises(TemporaryError):
+        s.report({"v1": 30}, "v1", s.now - DAY, model="broken")
+    with closing(loop_of(s)) as loop:
+        assert [job.model for job in loop.once().opened] == ["sound"]
+        assert [key for key in s.alerts() if key[1] != "stale-evidence"] == [("broken", "loss-error")]
+        assert (s.status("sound").state, s.status("broken").returns) == ("training", None)
+        assert len(audit_fleet(s.app, s.app.config.models, s.now).models) == 2
+        (tmp_path / "own.py").write_text("def loss(p, l): return abs(p - l)")
+        assert [job.model for _ in range(2) for job in loop.once().opened] == ["broken"]
+        assert ("broken", "loss-error") not in s.alerts()
