@@ -15,6 +15,7 @@ from pathlib import Path
 import tests.conftest  # noqa: F401 - fake credentials
 from tests.launchers.campaign import Campaign, without_reservations, without_tokens
 from tests.launchers.fleet import prepare_account
+from tests.launchers.pipelines import create_pipeline
 from tests.moto_server import moto_server
 
 
@@ -22,6 +23,7 @@ def on_moto(campaign, seed):
     server = moto_server()
     server.reset()
     prepare_account(server)
+    create_pipeline(server)
     return campaign.run(seed, server.client)
 
 

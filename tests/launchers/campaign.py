@@ -11,14 +11,21 @@ from uuid import uuid4
 
 from roigate.control.tick import tick
 from roigate.ledger.database import SqlLedger
-from tests.launchers.cloud import MINUTE, SPOT, Cloud, Fate
+from tests.launchers.cloud import FULL, MINUTE, SPOT, Fate
 from tests.launchers.fleet import Fleet, config_text
 from tests.launchers.in_memory import InMemory
+from tests.launchers.pipelines import PIPELINE, USD_PER_HOUR, CloudWithPipelines
 from tests.ledger.accidents import lose_spend_files
 from tests.site import START
 
 MAX_TICKS = 600
 TRAINS = ("", "", 'markets = ["on-demand"]', 'checkpoint_interval = "5m"', 'retries = 1\ndeadline = "50m"')
+TRAINS += (
+    f'launcher = "sagemaker"\npipeline = "{PIPELINE}"\nusd_per_hour = {USD_PER_HOUR}\n'
+    'parameters = {Model = "$ROIGATE_MODEL", Output = "$ROIGATE_OUTPUT"}',
+) * 2
+LAUNCHES = ("run_instances", "start_pipeline_execution")
+PIPELINE_FAULTS = ("lost-reply", "lost-request", "server-error", "throttle") * 4 + ("denied",)
 LAUNCH_FAULTS = ("lost-reply", "lost-request", "late", "server-error", "throttle", "capacity") * 4
 LAUNCH_FAULTS += ("quota", "quota", "denied")
 
@@ -27,7 +34,7 @@ class Crash(BaseException):
     """As with kill -9, nothing of the controller's catches it."""
 
 
-class Stormy(Cloud):
+class Stormy(CloudWithPipelines):
     """Each seed draws how often each kind of fault strikes, so that some meet one kind and some meet all."""
 
     def __init__(self, seed, *arguments):
@@ -36,13 +43,15 @@ class Stormy(Cloud):
         self.launch_rate, self.call_rate = draw.choice((0, 0.3, 0.6)), draw.choice((0, 0, 0.05, 0.2))
         self.crash_rate, self.rival_rate = draw.choice((0, 0.01, 0.04)), draw.choice((0, 0.02, 0.06))
         self.trouble_rate, self.drought_rate = draw.choice((0, 0.3, 0.6)), draw.choice((0, 0, 0.2))
-        # Only a controller can end a worker that never boots, so the two are never down together for long.
+        # Only a controller can end a pipeline, or a worker that never boots, so neither meets an outage.
         self.outages = draw.random() < 0.4
+        if draw.random() < 0.4:
+            self.quotas = {market: draw.choice((1, 1, 2)) for market in ("spot", "on-demand", "sagemaker")}
         self.rival, self.ticking, self.crashed_at = None, 0, Counter()
 
     def step(self, name):
         # The steps round a launch are few, and matter most.
-        weight = 5 if "run_instances" in name else 1
+        weight = 5 if name.endswith(LAUNCHES) else 1
         if self.ticking and self.random.random() < weight * self.crash_rate:
             self.injected["crash"] += 1
             self.crashed_at[name] += 1
@@ -65,8 +74,9 @@ class Stormy(Cloud):
             self.ticking -= 1
 
     def next_fault(self, operation):
-        if operation == "run_instances":
-            return self.random.choice(LAUNCH_FAULTS) if self.random.random() < self.launch_rate else None
+        if operation in LAUNCHES:
+            faults = LAUNCH_FAULTS if operation == "run_instances" else PIPELINE_FAULTS
+            return self.random.choice(faults) if self.random.random() < self.launch_rate else None
         kinds = (
             "throttle",
             "lost-request",
@@ -80,6 +90,8 @@ class Stormy(Cloud):
         what, minutes = "succeed", draw.randint(5, 38)
         if draw.random() < self.trouble_rate:
             kinds = ["fail", "garble", "broken", "hang", "hang" if self.outages else "mute"]
+            if market == "sagemaker":
+                kinds = ["fail", "fail" if self.outages else "hang"]
             what = draw.choice(kinds + ["interrupted"] * 12 * (market == "spot"))
         if what == "interrupted":
             minutes = draw.randint(-1, 35)
@@ -182,8 +194,9 @@ def without_reservations(fleet):
 
 
 def _judge(cloud, jobs, cap_usd, max_workers):
-    broken, machines = {}, cloud.machines
-    if leaked := cloud.standing():
+    broken, machines = {}, [*cloud.machines, *cloud.executions.values()]
+    machines.sort(key=lambda machine: machine.launched_at)
+    if leaked := [machine for machine in machines if machine.ended_at is None]:
         broken["leaked instance"] = [machine.id for machine in leaked]
         for machine in leaked:
             machine.ended_at = cloud.now
@@ -212,5 +225,9 @@ def _judge(cloud, jobs, cap_usd, max_workers):
             job.status == "succeeded"
         ):
             broken["wrong outcome"] = job.id, job.status, job.outcome.error
-    counts = cloud.injected + Counter(f"job {job.status}" for job in jobs) + Counter(instances=len(machines))
+        # A job records a quota only where it has given up that market.
+        if FULL in job.progress.get("quota", "") + (job.outcome.error if job.outcome else ""):
+            broken["did not wait for its quota"] = job.id
+    counts = cloud.injected + Counter(f"job {job.status}" for job in jobs)
+    counts += Counter(instances=len(cloud.machines), executions=len(cloud.executions))
     return Verdict(broken, counts, cloud.crashed_at, billed_usd, fsum(job.cost_usd for job in jobs))

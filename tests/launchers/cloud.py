@@ -9,7 +9,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from math import ceil
+from math import ceil, inf
 
 from botocore.exceptions import ReadTimeoutError
 
@@ -21,7 +21,8 @@ ON_DEMAND = {"m5.large": 0.096, "m6i.large": 0.1, "m5.4xlarge": 0.768}
 SPOT = {"us-east-1a": 0.045, "us-east-1b": 0.036, "us-east-1c": 0.06}
 """Of m5.large."""
 DISK_AND_ADDRESS_PER_HOUR = 30 * 0.08 / 730 + 0.005
-BOOT_MINUTES, LATE_MINUTES, LISTED_MINUTES = 2, 1, 60
+BOOT_MINUTES, LATE_MINUTES, LISTED_MINUTES, QUOTA_MINUTES = 2, 1, 60, 3
+FULL = "the quota is in use"
 REFUSALS = {
     "throttle": ("RequestLimitExceeded", 503),
     "capacity": ("InsufficientInstanceCapacity", 500),
@@ -38,6 +39,8 @@ class Fate:
     minutes: float = 18
     saved_minutes: float = 0
     hidden_minutes: float = 0
+    artifact: str = "weights"
+    result: str = ""
 
 
 @dataclass
@@ -68,6 +71,8 @@ class Cloud:
         self.machines, self.sent, self.calls, self.injected = [], [], Counter(), Counter()
         self.faults, self.fates, self.sold_out = defaultdict(list), [], set()
         """What the next calls and workers meet, and the (zone, market) pairs that have no capacity."""
+        self.quotas = {}
+        """How many workers each market allows at once."""
         self._tokens, self._late, self._written = {}, [], {}
         subnets = client("ec2").describe_subnets()["Subnets"]
         self._zones = {each["SubnetId"]: each["AvailabilityZone"] for each in subnets}
@@ -132,6 +137,14 @@ class Cloud:
             raise client_error("InternalError", 500)
         return reply
 
+    def quota_is_full(self, market, workers):
+        """A worker counts for a little while after it has ended."""
+        since = self.now - QUOTA_MINUTES * MINUTE
+        counted = sum(each.ended_at is None or each.ended_at > since for each in workers)
+        full = counted >= self.quotas.get(market, inf)
+        self.injected["quota filled by our workers"] += full
+        return full
+
     def _token_key(self, request):
         return request["ClientToken"], self._zones[request["SubnetId"]]
 
@@ -149,6 +162,10 @@ class Cloud:
             if (self._zones[request["SubnetId"]], market) in self.sold_out:
                 self.injected[fault := "capacity"] += 1
             self._refuse(fault)
+            if self.quota_is_full(market, [each for each in self.machines if each.market == market]):
+                raise client_error(
+                    "MaxSpotInstanceCountExceeded" if market == "spot" else "VcpuLimitExceeded", message=FULL
+                )
             launch = self._launch(request)
         elif launch[0].ended_at:
             raise client_error("IdempotentInstanceTerminated")
@@ -247,7 +264,10 @@ def _script(fate, told):
         saved = running | {"saved_seconds": fate.saved_minutes * 60}
         events.append((BOOT_MINUTES + fate.saved_minutes, saved))
     events += {
-        "succeed": [(end, done | {"error": ""}), (end + 0.25, off)],
+        "succeed": [
+            (end, done | {"error": "", "result": fate.result, "empty": not fate.artifact}),
+            (end + 0.25, off),
+        ],
         "fail": [(end, done | {"error": "exit status 3"}), (end + 0.25, off)],
         "garble": [(end, done | {"seconds": -4, "error": ""}), (end + 0.25, off)],
         "interrupted": [(end, "Server.SpotInstanceTermination")],

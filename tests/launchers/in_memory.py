@@ -13,10 +13,10 @@ def client_error(code, status=400, message="as scripted"):
 
 
 class InMemory:
-    """Stands for the clients of EC2, SSM and S3 at once."""
+    """Stands for the clients of EC2, SSM, S3 and SageMaker at once."""
 
     def __init__(self):
-        self.instances, self.objects = {}, {}
+        self.instances, self.objects, self.executions = {}, {}, []
         self.image = {
             "Architecture": "x86_64",
             "RootDeviceName": "/dev/xvda",
@@ -39,6 +39,7 @@ class InMemory:
             "InstanceId": f"i-{number}",
             "Tags": TagSpecifications[0]["Tags"],
             "BlockDeviceMappings": [{"Ebs": {"VolumeId": f"vol-{number}"}}],
+            "NetworkInterfaces": [{"NetworkInterfaceId": f"eni-{number}"}],
         }
         return {"Instances": [instance]}
 
@@ -59,3 +60,23 @@ class InMemory:
         first, _, last = Range.removeprefix("bytes=").partition("-")
         content = self.objects[Bucket, Key]
         return {"Body": BytesIO(content[: int(last) + 1] if first else content[-int(last) :])}
+
+    def list_objects_v2(self, Bucket, Prefix):
+        found = [(key, body) for (_, key), body in self.objects.items() if key.startswith(Prefix)]
+        return {"Contents": [{"Key": key, "Size": len(body), "ETag": ""} for key, body in found]}
+
+    def start_pipeline_execution(self, PipelineName, PipelineExecutionDisplayName, **_):
+        arn = f"arn:aws:sagemaker:::pipeline/{PipelineName}/execution/e{len(self.executions)}"
+        self.executions.append(
+            {"PipelineExecutionArn": arn, "PipelineExecutionDisplayName": PipelineExecutionDisplayName}
+        )
+        return {"PipelineExecutionArn": arn}
+
+    def describe_pipeline_execution(self, PipelineExecutionArn):
+        return {}
+
+    def list_pipeline_executions(self, **_):
+        return {"PipelineExecutionSummaries": self.executions}
+
+    def stop_pipeline_execution(self, **_):
+        return {}

@@ -8,6 +8,7 @@ import pytest
 from roigate.launchers.aws.client import boto_client
 from tests.launchers.campaign import Campaign, without_reservations, without_tokens
 from tests.launchers.fleet import prepare_account
+from tests.launchers.pipelines import create_pipeline
 
 pytest_plugins = ["tests.moto_server"]
 
@@ -23,14 +24,25 @@ def test_no_schedule_breaks_a_promise(campaign):
     assert {seed: verdict.broken for seed, verdict in verdicts.items() if verdict.broken} == {}
     met = sum((verdict.counts for verdict in verdicts.values()), Counter())
     kinds = ("crash", "rival", "lost-reply", "late", "throttle", "capacity", "quota", "listed late")
+    kinds += ("executions", "quota filled by our workers")
     assert [kind for kind in (*kinds, "worker: interrupted", "job succeeded") if met[kind] < 2] == []
 
 
 def test_a_schedule_over_moto_breaks_none(campaign, aws):
     prepare_account(aws)
-    clients = {service: boto_client(service, "us-east-1", False) for service in ("ec2", "ssm", "s3")}
-    verdict = campaign.run(1, clients.get, aws.client("s3"))
-    assert verdict.broken == {}
+    create_pipeline(aws)
+    clients = {
+        service: boto_client(service, "us-east-1", False) for service in ("ec2", "ssm", "s3", "sagemaker")
+    }
+
+    def uses_both(verdict):
+        return all(verdict.counts[kind] for kind in ("instances", "executions"))
+
+    seed = next(
+        s for s in range(45) if uses_both(found := campaign.run(s)) and found.counts["job succeeded"] > 2
+    )
+    verdict = campaign.run(seed, clients.get, aws.client("s3"))
+    assert (verdict.broken, uses_both(verdict)) == ({}, True)
     assert verdict.counts["job succeeded"] >= 2
 
 

@@ -3,12 +3,14 @@
 import json
 import time
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 import pytest
 
 from roigate.control.tick import tick
 from roigate.launchers.registry import BUILT_INS
+from tests.infra.template import BUCKET
 from tests.launchers.campaign import Crash
 from tests.launchers.cloud import Fate
 from tests.launchers.fleet import config_text
@@ -16,7 +18,7 @@ from tests.launchers.pipelines import PIPELINE
 
 pytest_plugins = ["tests.moto_server"]
 
-SCRIPTS = {"succeed": "true", "fail": "exit 3", "hang": "sleep 60"}
+SCRIPTS = {"succeed": 'echo 0.25 > "$ROIGATE_OUTPUT/weights"', "fail": "exit 3", "hang": "sleep 60"}
 BATCH_FATES = {"succeed": "", "fail": "exit_status = 3", "hang": "minutes = 600"}
 
 
@@ -127,3 +129,41 @@ def test_a_job_under_way_is_followed_after_a_switch_to_a_dry_run(subject):
     job = subject.finish()
     assert (job.status, subject.starts) == ("succeeded", 1)
     assert job.cost_usd > 2.5
+
+
+@pytest.mark.parametrize(("artifact", "result"), [("0.25", '{"version": "17"}'), ("", "")])
+def test_what_a_train_command_reports_and_whether_it_left_an_artifact_come_back(subject, artifact, result):
+    if subject.launcher == "batch":
+        pytest.skip("it runs no command")
+    script = 'printf %s "$0" > "$ROIGATE_OUTPUT/weights"; [ -z "$1" ] || printf %s "$1" > "$ROIGATE_RESULT"'
+    fleet = subject.prepare()
+    train = {
+        "local": f'launcher = "local"\ncommand = {json.dumps(["sh", "-c", script, artifact, result])}',
+        "sagemaker": f'{subject.train}\nparameters = {{O = "$ROIGATE_OUTPUT", R = "$ROIGATE_RESULT"}}',
+    }
+    fleet.configure(config_text(train.get(subject.launcher, "")))
+    fleet.cloud.fates = [Fate(artifact=artifact, result=result)]
+    outcome = subject.finish().outcome
+    assert (outcome.result, outcome.empty) == (result, not artifact)
+
+
+def test_the_job_s_variables_reach_the_command(subject, aws):
+    if subject.launcher == "batch":
+        pytest.skip("it runs no command")
+    fleet = subject.prepare()
+    train = {
+        "local": """launcher = "local"\ncommand = ["sh", "-c", "echo $ROIGATE_RECIPE"]""",
+        "sagemaker": f'{subject.train}\nparameters = {{Recipe = "$ROIGATE_RECIPE"}}',
+    }
+    fleet.configure(config_text(train.get(subject.launcher, "")))
+    launcher = fleet.controller.launcher(subject.launcher)
+    advance, given = launcher.advance, {"ROIGATE_RECIPE": "recent"}
+    launcher.advance = lambda job, *more: advance(replace(job, environment=given), *more)
+    fleet.tick()
+    job = subject.finish()
+    if subject.launcher == "ec2":
+        spec = aws.client("s3").get_object(Bucket=BUCKET, Key=f"orders/{job.id}/job.json")
+        assert json.load(spec["Body"])["environment"] == given
+    else:
+        seen = [each.parameters["Recipe"] for each in fleet.cloud.executions.values()]
+        assert (seen or job.outcome.log.split()) == ["recent"]

@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from roigate.launchers.local.supervisor import REPORT_BYTES
+from roigate.launchers.outputs import MAX_RESULT_BYTES
 from roigate.operations.requests import request_retrain
 
 SLEEPER = "import os, time; open('pid', 'w').write(str(os.getpid())); time.sleep(60)"
@@ -85,6 +87,7 @@ def test_the_command_gets_its_variables_as_text_and_none_of_ours(site, monkeypat
         "ROIGATE_VERSION": second.version,
         "ROIGATE_OUTPUT": second.outcome.artifact,
         "ROIGATE_CHECKPOINT": str(Path(second.outcome.artifact).with_name("checkpoint")),
+        "ROIGATE_RESULT": str(Path(second.outcome.artifact).with_name("result.json")),
         "ROIGATE_PREVIOUS": first.outcome.artifact,
         "ROIGATE_PREVIOUS_VERSION": first.version,
         "ROIGATE_DATA_UNTIL": "2026-03-02T01:00:00+00:00",
@@ -171,3 +174,32 @@ def test_endless_output_keeps_its_start_and_its_end(site):
     assert job.outcome.log.endswith("end\n")
     assert log.read_bytes().startswith(b"start")
     assert log.stat().st_size < 17 * 2**20
+
+
+def test_a_secret_is_masked_before_it_is_stored_even_if_it_comes_in_pieces(site, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "0123456789abcdef")
+    code = (
+        "import os, time; key = os.environ['WANDB_API_KEY']; print('key', key[:7], end='', flush=True); "
+        "time.sleep(0.3); print(key[7:], 'db', 'postgresql://app:hunter' + '2@db', end=''); exit(1)"
+    )
+    job = ended(start(site, code))
+    stored = Path(job.progress["folder"], "log.txt").read_text()
+    assert stored == job.outcome.log == "key *** db postgresql://app:***@db"
+
+
+def test_a_result_of_any_size_is_read_only_up_to_a_limit(site):
+    job = ended(start(site, "import os; open(os.environ['ROIGATE_RESULT'], 'w').write('\\1' * 2**20)"))
+    assert job.outcome.result == "\1" * MAX_RESULT_BYTES
+
+
+@pytest.mark.parametrize(("code", "error"), [(0, ""), (3, "exit status 3")])
+def test_a_job_that_finishes_on_a_full_disk_has_its_own_outcome(site, code, error):
+    # From here on no file of the supervisor's can grow, as on a full disk.
+    limit = f"resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE, ({REPORT_BYTES},) * 2)"
+    weights = "open(os.environ['ROIGATE_OUTPUT'] + '/weights', 'w').write('7')"
+    job = ended(
+        start(site, f"import os, resource; {limit}; {weights}; print('x\\n' * 2**17, 'end'); exit({code})")
+    )
+    assert job.outcome.error == error
+    assert "[log.txt is cut short: File too large]" in job.outcome.log
+    assert job.outcome.log.endswith("end\n")

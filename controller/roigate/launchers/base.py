@@ -26,6 +26,8 @@ class LauncherStore:
     """Replaces a stored text by a function of it, in one transaction."""
     job: Callable[[str], Job | None]
     """A job as it stands at this moment."""
+    recent_jobs: Callable[[datetime], Sequence[Job]]
+    """Those that are running, or that have ended since then."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

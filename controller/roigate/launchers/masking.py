@@ -27,8 +27,10 @@ _SWITCH = re.compile(r"true|false|none|null|(en|dis)abled|\d{1,5}", re.IGNORECAS
 _ASSIGNMENT = re.compile(r"""([A-Za-z_][\w-]*)=(?:"([^"]*)"|'([^']*)'|([^\s;&|]+))""")
 
 _ENV_ENDINGS = ("TOKEN", "SECRET", "PASSWORD", "PASSWD", "_KEY")
-_QUERY_NAMES = ("password", "passwd", "[?&;]pwd", "[?&]token", "access_token", "[?&]secret", "client_secret")
-_QUERY_NAMES += ("api_key", "apikey", "[?&]sig", "signature", "security-token")
+_QUERY_NAMES = (
+    *("password", "passwd", "[?&;]pwd", "[?&]secret", "client_secret", "api_key", "apikey"),
+    *("[?&]token", "access_token", "security-token", "[?&]sig", "signature"),
+)
 _AFTER_A_NAME = "|".join(
     [*(f"(?<={name}=)" for name in _ENV_ENDINGS), *(f"(?<=(?i:{name})=)" for name in _QUERY_NAMES)]
 )

@@ -83,8 +83,7 @@ def _check_launchers(config: Config, controller: Controller, now: datetime) -> I
         # Only a dry run gets this far without them.
         if unset := config.aws.unset(launcher.aws_keys, name):
             yield CheckResult("warning", "aws", f"{unset}, so access to AWS was not tried")
-        else:
-            yield from controller.launcher(name).preflight(now)
+        yield from controller.launcher(name).preflight(now)
 
 
 def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:

@@ -42,7 +42,7 @@ def make_launcher(
         with pricing_errors():
             return prices().read(now)
 
-    suffixes = ("", "-wal", "-shm", "-journal", "-leader")
+    suffixes = ("", "-wal", "-shm", "-journal", "-leader", "-writer", "-spent")
     context = LauncherContext(
         jobs=_distinct({key: job for key, job in config.jobs.items() if job.launcher == name}),
         store=_store(ledger),
@@ -86,7 +86,11 @@ def _store(ledger: SqlLedger) -> LauncherStore:
         with ledger.read() as tx:
             return tx.jobs.get(job_id)
 
-    return LauncherStore(recall=recall, revise=revise, job=job)
+    def recent_jobs(since: datetime) -> list[Job]:
+        with ledger.read() as tx:
+            return tx.jobs.running() + tx.jobs.ended_since(since)
+
+    return LauncherStore(recall=recall, revise=revise, job=job, recent_jobs=recent_jobs)
 
 
 def _secrets(config: Config) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from tests.site import DAY
 
 pytest_plugins = ["tests.moto_server"]
 
+WHOLE = 'source = "."'
 FILES = (
     *("train.py", "lib/features.py", "data/big.csv", "lib/notes.md"),
     *(
@@ -48,7 +49,11 @@ def serve(made, artifact):
 @pytest.mark.parametrize(
     ("train", "names"),
     [
-        ('source_exclude = ["data/", "*.md"]', ["lib/features.py", "train.py"]),
+        ("", ["train.py"]),
+        ('source = ["lib", "d*/*.csv"]', ["data/big.csv", "lib/features.py", "lib/notes.md", "train.py"]),
+        ('source = "data/big.csv"', ["data/big.csv", "train.py"]),
+        ('source = ["env/bin/python", ".env", "roigate.db", "roigate-work"]', ["train.py"]),
+        ('source = "."\nsource_exclude = ["data/", "*.md"]', ["lib/features.py", "train.py"]),
         ('source = "lib"', ["features.py", "notes.md"]),
         ('image = "trainer:3"', None),
     ],
@@ -64,7 +69,7 @@ def test_the_code_goes_without_the_config_the_ledger_or_secrets(fleet, tmp_path,
 def test_too_much_code_is_refused_before_anything_is_launched(fleet, tmp_path):
     with (tmp_path / "rows.parquet").open("wb") as file:
         file.truncate(300 * 2**20)
-    made = fleet(config_text(""))
+    made = fleet(config_text(WHOLE))
     assert "the largest: rows.parquet" in made.retrain().outcome.error
     assert made.cloud.sent == []
 
@@ -117,11 +122,11 @@ def test_a_secret_stays_behind_in_any_letter_case_and_under_a_link_s_name(fleet,
     links = {"settings": ".env", "runs": "roigate-work/jobs", "aws": home / ".aws", "lib": home / "lib"}
     for name, target in links.items():
         (tmp_path / name).symlink_to(target)
-    assert sent(fleet(config_text(""))) == ["lib/features.py"]
+    assert sent(fleet(config_text(WHOLE))) == ["lib/features.py"]
 
 
 def test_a_copy_of_the_ledger_stays_behind_in_any_form_and_the_user_s_database_goes(fleet, tmp_path, roigate):
-    made = fleet(config_text(""))
+    made = fleet(config_text(WHOLE))
     (kept := tmp_path / "kept").mkdir()
     roigate("backup", "kept/monday")
     (kept / "blob").write_bytes(bytes(2**21))
@@ -156,7 +161,7 @@ def test_a_file_that_holds_a_secret_stays_behind_under_any_name(fleet, tmp_path,
     values = f"secretAccessKey: {'/run/secrets' * 4}\nsecret_access_key: {'X' * 40}"
     for name, text in (SECRETS | {"train.py": code, "values.yaml": values}).items():
         (tmp_path / name).write_text(text)
-    made = fleet(config_text(""))
+    made = fleet(config_text(WHOLE))
     assert sent(made) == ["train.py", "values.yaml"]
     order = json.loads(made.cloud.memory.objects[BUCKET, "orders/job0001/job.json"])
     assert order["withheld"].keys() == SECRETS.keys()

@@ -81,3 +81,20 @@ def test_a_score_pipeline_whose_predictions_could_not_be_read_is_refused():
     assert score(**table, parameters={"Out": "${ROIGATE_OUTPUT}"}).pipeline == "p"
     with pytest.raises(ValidationError, match="where to write"):
         score(**table)
+
+
+def test_a_pipeline_waits_for_a_quota_that_our_own_executions_fill(fleet):
+    made = fleet(config_text(TRAIN, TRAIN))
+    made.cloud.quotas = {"sagemaker": 1}
+    made.request()
+    made.request("m1")
+    made.tick()
+    assert (len(made.cloud.executions), made.alerts()) == (1, {})
+    made.finish()
+    assert [job.status for job in made.jobs()] == ["succeeded"] * 2
+
+
+def test_a_secret_parameter_is_masked_in_what_sagemaker_says(fleet):
+    made = fleet(config_text(TRAIN + 'parameters = {DbPass = "status"}'))
+    made.cloud.fates = [Fate("fail")]
+    assert made.retrain().outcome.error.endswith("exit *** 3")

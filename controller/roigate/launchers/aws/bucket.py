@@ -64,6 +64,16 @@ def listing(account: Account, uri: str) -> dict[str, Listed]:
     }
 
 
+def is_empty(account: Account, uri: str) -> bool:
+    """Whether the folder is known to hold no object, or only empty ones."""
+    try:
+        return not any(each.size for each in listing(account, uri).values())
+    except AwsError as error:
+        if error.passing:
+            raise
+        return False
+
+
 def download(account: Account, uri: str, objects: Mapping[str, Listed], folder: Path) -> None:
     """Copy an artifact into a folder. A worker chose its names and sizes, so neither is trusted."""
     if sum(each.size for each in objects.values()) > shutil.disk_usage(folder).free / 2:

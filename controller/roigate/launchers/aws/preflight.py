@@ -11,7 +11,6 @@ from roigate.domain.errors import InputError, RoigateError
 from roigate.launchers.aws import bucket
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.instances import find
-from roigate.launchers.aws.ec2.job_spec import code_of
 from roigate.launchers.aws.ec2.placement import Planner
 from roigate.launchers.aws.ec2.run_instances import find_image, launch_request
 from roigate.launchers.aws.ec2.settings import Ec2Settings
@@ -54,7 +53,6 @@ def try_ec2(
         message = "ec2:TerminateInstances was denied for a made-up id, as it is under a policy that asks for "
         yield CheckResult("warning", "aws", message + "roigate's tag. Under any other policy, grant it")
     for subject, settings in jobs.items():
-        yield from _try_code(context, subject, settings)
         if subnets:
             yield from _try_launches(context, planner, subject, settings, subnets, now)
 
@@ -64,14 +62,6 @@ def try_sagemaker(context: AwsContext, jobs: Mapping[str, SageMakerSettings]) ->
     for subject, settings in jobs.items():
         call = partial(context.account.call, "sagemaker", "list_pipeline_executions")
         yield from _check(subject, partial(call, PipelineName=settings.pipeline, MaxResults=1))
-
-
-def _try_code(context: AwsContext, subject: str, settings: Ec2Settings) -> Iterator[CheckResult]:
-    withheld: dict[str, str] = {}
-    yield from _check(subject, lambda: withheld.update(code_of(context, settings).withheld))
-    for name, what in withheld.items():
-        message = f"{name} holds {what}, so no worker is sent it: take that out, or add it to source_exclude"
-        yield CheckResult("warning", subject, message)
 
 
 def _try_launches(
@@ -103,7 +93,7 @@ def _dry_launch(context: AwsContext, settings: Ec2Settings, option: Option, subn
         token=f"roigate-check-{uuid4().hex}",
         pool=option.pool,
         subnet=subnet,
-        image=find_image(context.account, settings, option.hardware),
+        image=find_image(context.account, settings, option),
     )
     _dry(context, "run_instances", **request)
 

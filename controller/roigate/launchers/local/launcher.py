@@ -22,6 +22,8 @@ from roigate.domain.jobs import LOG_TAIL_BYTES, Cost, Job, Outcome, Quote
 from roigate.launchers.aws.artifacts import Artifacts
 from roigate.launchers.base import BaseLauncher, LauncherContext
 from roigate.launchers.local.settings import LocalSettings
+from roigate.launchers.local.supervisor import reserve_report
+from roigate.launchers.outputs import RESULT_FILE, is_empty
 from roigate.launchers.prices import pricing_errors
 from roigate_pricing import UsageQuote, builtin_prices, usage_quote
 
@@ -39,6 +41,9 @@ class SupervisorResult:
     error: str = ""
     pid: int | None = None
     born: float | None = None
+    result: str = ""
+    unwritten_log: str = ""
+    """The end of the output, where the disk had no room for it."""
 
 
 class LocalLauncher(BaseLauncher):
@@ -127,17 +132,20 @@ class LocalLauncher(BaseLauncher):
         return replace(quote, as_of=now) if own_rate else quote
 
     def _start(self, job: Job, settings: LocalSettings, folder: Path, lock: IO[bytes]) -> None:
-        order = {
+        spec = {
             "command": settings.command,
             "cwd": str(self._cwd),
             "timeout_seconds": settings.timeout.total_seconds(),
             "most_ram_hours": job.quote.terms["most_ram_hours"],
         }
-        (folder / "job.json").write_text(json.dumps(order))
+        (folder / "job.json").write_text(json.dumps(spec))
+        reserve_report(folder)
         # roigate's own variables may hold its token and the ledger's password.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("ROIGATE_")}
         environment |= {"ROIGATE_OUTPUT": str(folder / "output"), **job.environment}
         environment["ROIGATE_CHECKPOINT"] = str(folder / "checkpoint")
+        if job.kind == "train":
+            environment["ROIGATE_RESULT"] = str(folder / RESULT_FILE)
         if job.input_folder:
             environment["ROIGATE_INPUT"] = job.input_folder
         with (folder / "supervisor.txt").open("ab") as errors:
@@ -165,7 +173,11 @@ def _cost(ram_hours: float, settings: LocalSettings, terms: dict[str, float]) ->
 
 
 def _outcome(job: Job, settings: LocalSettings, folder: Path) -> Outcome:
-    report = SupervisorResult(**json.loads((folder / "report.json").read_text()))
+    try:
+        report = SupervisorResult(**json.loads((folder / "report.json").read_text()))
+    except ValueError:
+        # The supervisor was ended before its first report, or in the middle of one.
+        report = SupervisorResult(seconds=0.0, peak_gib=0.0)
     if report.done and report.pid is None:
         return _not_started(report.error)
     if not report.done:
@@ -181,7 +193,9 @@ def _outcome(job: Job, settings: LocalSettings, folder: Path) -> Outcome:
         seconds=report.seconds,
         peak_gib=report.peak_gib,
         artifact=str(folder / "output"),
-        log=log_tail(folder / "log.txt"),
+        empty=not error and job.kind != "promote" and is_empty(folder / "output"),
+        result=report.result,
+        log=(log_tail(folder / "log.txt") + report.unwritten_log)[-LOG_TAIL_BYTES:],
         market="local",
     )
 
@@ -212,7 +226,7 @@ def _stop_abandoned(report: SupervisorResult) -> None:
 
 
 def log_tail(path: Path) -> str:
-    if not path.exists():
+    if not path.is_file():
         return ""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - LOG_TAIL_BYTES, 0))

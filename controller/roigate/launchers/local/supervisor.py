@@ -1,9 +1,10 @@
 """Runs one local job, in a process of its own that outlives the daemon: `supervisor.py FOLDER`.
 
 It reads `job.json`, runs the command under its limits, and keeps `report.json` up to date. It imports
-nothing of roigate, so that it starts quickly and an upgrade cannot pull code from under it.
+little, and all of it at the start, so that it starts quickly and an upgrade cannot pull code from under it.
 """
 
+import errno
 import json
 import os
 import resource
@@ -18,21 +19,27 @@ from typing import IO, Any
 
 import psutil
 
+from roigate.launchers.masking import Mask, secret_values
+from roigate.launchers.outputs import RESULT_FILE, read_result
+
 GIB = 2**30
 LOG_HEAD_BYTES = 16 * 2**20
 LOG_TAIL_BYTES = 2**16
 SAMPLE_SECONDS = 0.25
 REPORT_SECONDS = 10.0
 GRACE_SECONDS = 5.0
+UNWRITTEN_BYTES = 2_000
+REPORT_BYTES = 2**16
+"""The report has this size from the start, so that a full disk has room for the last one."""
+REPORT_RETRIES = 3_600
 
 
 class Log:
-    """The command's output, less the middle of one that could fill the disk."""
+    """The command's output with its secrets masked, less the middle of one that could fill the disk."""
 
-    def __init__(self, pipe: IO[bytes], path: Path) -> None:
-        self._pipes = [pipe]
-        self._file = path.open("wb", buffering=0)
-        self._tail = b""
+    def __init__(self, pipe: IO[bytes], file: IO[bytes], mask: Mask) -> None:
+        self._pipes, self._file, self._mask = [pipe], file, mask
+        self._tail, self._fault = b"", ""
 
     def take(self, wait_seconds: float) -> bool:
         """Copy what has been printed, waiting a little for it. Says whether there was any."""
@@ -43,25 +50,47 @@ class Log:
         chunk = os.read(self._pipes[0].fileno(), LOG_TAIL_BYTES)
         if not chunk:
             self._pipes.clear()
-        elif self._file.tell() < LOG_HEAD_BYTES:
-            self._file.write(chunk)
-        else:
-            self._tail = (self._tail + chunk)[-LOG_TAIL_BYTES:]
+        self._keep(self._mask.feed(chunk))
         return bool(chunk)
 
-    def close(self) -> None:
+    def close(self) -> str:
+        """Returns the end of the output if that could not be written, under the reason."""
         deadline = time.monotonic() + 1
         while self.take(0) and time.monotonic() < deadline:
             pass
-        if self._tail:
-            self._file.write(b"\n[output left out]\n" + self._tail)
-        self._file.close()
+        self._keep(self._mask.flush())
+        if self._tail and self._append(b"\n[output left out]\n" + self._tail):
+            end = self._tail[-UNWRITTEN_BYTES:].decode(errors="replace")
+            return f"\n[log.txt is cut short: {self._fault}]\n{end}"
+        return ""
+
+    def _keep(self, masked: bytes) -> None:
+        if not self._tail and self._file.tell() < LOG_HEAD_BYTES:
+            masked = self._append(masked)
+        self._tail = (self._tail + masked)[-LOG_TAIL_BYTES:]
+
+    def _append(self, content: bytes) -> bytes:
+        """Returns what the disk had no room for. The command goes on regardless."""
+        try:
+            while content:
+                content = content[self._file.write(content) :]
+        except OSError as error:
+            self._fault = str(error.strerror)
+        return content
+
+
+def reserve_report(folder: Path) -> None:
+    """For the launcher to call, which can say so if there is no room."""
+    (folder / "report.tmp").write_bytes(b"".ljust(REPORT_BYTES))
 
 
 def supervise(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     report: dict[str, Any] = {"seconds": 0.0, "peak_gib": 0.0}
+    secrets = secret_values(os.environ, job["command"])
+    mask, log_file = Mask(secrets), (folder / "log.txt").open("wb", buffering=0)
     # From here on the job counts as started, and will never be started again.
+    (folder / "report.tmp").replace(folder / "report.json")
     _write(folder, report)
     try:
         process = subprocess.Popen(
@@ -73,25 +102,27 @@ def supervise(folder: Path) -> None:
             process_group=0,
         )
     except OSError as error:
-        _write(folder, report | {"done": True, "error": f"cannot run {job['command'][0]}: {error.strerror}"})
+        cause = mask.text(f"cannot run {job['command'][0][:500]}: {error.strerror}")
+        _write(folder, report | {"done": True, "error": cause}, REPORT_RETRIES)
         return
     try:
-        error_text = _watch(process, job, report, folder)
+        assert process.stdout is not None
+        log = Log(process.stdout, log_file, mask)
+        report["error"] = _watch(process, log, job, report, folder)
+        report["unwritten_log"] = log.close()
     finally:
         _signal_all(process, signal.SIGKILL)
     # The kernel's figure catches a spike between two samples.
     most = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    _write(
-        folder, report | {"done": True, "error": error_text, "peak_gib": max(report["peak_gib"], most / GIB)}
-    )
+    report |= {"done": True, "peak_gib": max(report["peak_gib"], most / GIB)}
+    _write(folder, report | {"result": read_result(folder / RESULT_FILE, secrets)}, REPORT_RETRIES)
 
 
 def _watch(
-    process: "subprocess.Popen[bytes]", job: dict[str, Any], report: dict[str, Any], folder: Path
+    process: "subprocess.Popen[bytes]", log: Log, job: dict[str, Any], report: dict[str, Any], folder: Path
 ) -> str:
     """Follow the command to its end, and return why it failed, or nothing."""
-    assert process.stdout is not None
-    log, root, start = Log(process.stdout, folder / "log.txt"), psutil.Process(process.pid), time.monotonic()
+    root, start = psutil.Process(process.pid), time.monotonic()
     report |= {"pid": process.pid, "born": root.create_time()}
     stopped, stopped_at, sampled_at, reported_at = "", 0.0, -SAMPLE_SECONDS, -REPORT_SECONDS
     while process.poll() is None:
@@ -108,7 +139,6 @@ def _watch(
             _signal_all(process, signal.SIGKILL)
         log.take(SAMPLE_SECONDS)
     report["seconds"] = time.monotonic() - start
-    log.close()
     code = process.returncode
     return stopped or ("" if code == 0 else f"exit status {code}" if code > 0 else f"ended by signal {-code}")
 
@@ -139,12 +169,22 @@ def _signal_all(process: "subprocess.Popen[bytes]", number: int) -> None:
         os.killpg(process.pid, number)
 
 
-def _write(folder: Path, report: dict[str, Any]) -> None:
-    with (folder / "report.tmp").open("w") as file:
-        json.dump(report, file)
-        file.flush()
-        os.fsync(file.fileno())
-    (folder / "report.tmp").replace(folder / "report.json")
+def _write(folder: Path, report: dict[str, Any], retries: int = 0) -> None:
+    """In place, which needs no free space, except on a copy-on-write file system. There it waits for some.
+
+    The launcher reads the report only once this process has ended.
+    """
+    for attempt in range(retries + 1):
+        time.sleep(bool(attempt))
+        try:
+            with (folder / "report.json").open("r+b") as file:
+                file.write(json.dumps(report).encode().ljust(REPORT_BYTES))
+                file.flush()
+                os.fsync(file.fileno())
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
 
 
 if __name__ == "__main__":

@@ -62,6 +62,9 @@ class Jobs:
     def running(self) -> list[Job]:
         return self._decode(_RUNNING)
 
+    def ended_since(self, time: datetime) -> list[Job]:
+        return self._decode(_BODIES.where(jobs.c.ended_at >= time))
+
     def busy(self) -> set[tuple[str, JobKind]]:
         """The model and kind of each running job."""
         return {(model, kind) for model, kind in self._connection.execute(_BUSY)}

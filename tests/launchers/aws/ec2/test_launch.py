@@ -1,6 +1,7 @@
 """Getting an instance: the request, each class of error, and orphans."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
@@ -98,6 +99,9 @@ def test_a_round_of_asking_that_is_throttled_goes_on_where_it_stopped(fleet):
     ("train", "kind", "image", "disk_gb"),
     [
         ('instance_types = ["g5.xlarge"]', "g5.xlarge", "gpu", 100),
+        ('instance_types = ["g*"]', "g4dn.xlarge", "gpu", 100),
+        ('instance_types = ["g5.*", "r5.16xlarge"]', "g5.xlarge", "gpu", 100),
+        ('instance_types = ["g5.*", "m5.large"]', "m5.large", "x86_64", 100),
         ('architecture = "arm64"', "m7g.large", "arm64", 30),
         ('instance_types = ["t3.large"]', "t3.large", "x86_64", 30),
     ],
@@ -111,6 +115,7 @@ def test_the_image_and_the_disk_suit_the_type(fleet, aws, train, kind, image, di
     assert request["InstanceType"] == kind
     assert image in aws.client("ec2").describe_images(ImageIds=[request["ImageId"]])["Images"][0]["Name"]
     assert request["BlockDeviceMappings"][0]["Ebs"]["VolumeSize"] == disk_gb
+    assert f"gpu={int(image == 'gpu')}" in request["UserData"]
     assert request.get("CreditSpecification") == ({"CpuCredits": "standard"} if kind[0] == "t" else None)
 
 
@@ -228,3 +233,38 @@ def test_a_discount_on_spot_does_not_make_its_type_affordable_on_demand(fleet):
     made.retrain(minutes=20)
     asked = {(each["InstanceType"], "InstanceMarketOptions" in each) for each in made.cloud.sent}
     assert asked == {("m5.large", True), ("m5.large", False), ("m6i.large", True)}
+
+
+@pytest.mark.parametrize(("train", "market"), [("", "spot"), (ON_DEMAND_ONLY, "on-demand")])
+def test_jobs_wait_their_turn_for_a_quota_that_our_own_workers_fill(fleet, train, market):
+    made = fleet(config_text(*[train] * 9, max_workers=9))
+    made.cloud.quotas, made.cloud.fates = {market: 1}, [Fate(minutes=35)] * 9
+    for model in made.app.config.models:
+        made.request(model)
+    made.tick()
+    assert (len(made.cloud.machines), made.alerts()) == (1, {})
+    made.tick(2)
+    made.finish(13)
+    assert {job.status for job in made.jobs()} == {"succeeded"}
+    assert [machine.market for machine in made.cloud.machines] == [market] * 9
+
+
+def test_a_deadline_that_the_user_set_is_kept_on_demand_while_spot_s_quota_is_full(fleet):
+    made = fleet(config_text("", 'deadline = "70m"'))
+    made.cloud.quotas, made.cloud.fates = {"spot": 1}, [Fate("hang")]
+    made.request()
+    made.request("m1")
+    made.tick()
+    assert len(made.cloud.machines) == 1
+    made.finish(5)
+    assert made.cloud.machines[1].market == "on-demand"
+    assert made.jobs()[1].ended_at - made.jobs()[1].created_at <= timedelta(minutes=70)
+
+
+def test_a_worker_under_another_quota_is_not_waited_for(fleet):
+    made = fleet(config_text(ON_DEMAND_ONLY, ""))
+    made.cloud.quotas = {"spot": 0}
+    made.request()
+    made.request("m1")
+    made.tick()
+    assert [machine.market for machine in made.cloud.machines] == ["on-demand"] * 2

@@ -26,7 +26,7 @@ def test_the_quote_and_the_bill_of_an_on_demand_job(fleet):
     outcome = job.outcome
     assert outcome.cost.compute_usd == pytest.approx((0.096 + BESIDE) * 20 / 60)
     assert (outcome.cost.network_usd, outcome.cost.ram_hours) == pytest.approx((0.27, 1.5 * 18 / 60))
-    assert (outcome.market, outcome.resources) == ("on-demand", ("i-1", "vol-1"))
+    assert (outcome.market, outcome.resources) == ("on-demand", ("i-1", "vol-1", "eni-1"))
     assert outcome.artifact == f"s3://roigate-test/results/{job.id}/1/output"
     assert quote(made).seconds == pytest.approx((5 + 18) * 60)
 
@@ -45,7 +45,7 @@ def test_an_interrupted_job_resumes_and_its_first_hour_is_refunded(fleet):
     assert "attempt=2" in second.request["UserData"]
     assert job.cost_usd == pytest.approx(BESIDE * 15 / 60 + (SPOT[second.zone] + BESIDE) * 10 / 60)
     assert job.outcome.seconds == (10 + 8) * 60
-    assert (job.status, job.outcome.resources[::2]) == ("succeeded", (first.id, second.id))
+    assert (job.status, job.outcome.resources[::3]) == ("succeeded", (first.id, second.id))
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_any_bytes_give_a_sound_report(content):
         b'{"started": true, "done": true, "error": "\xff"}',
         b'{"x":' + b"[" * 16_000,
         json.dumps(GOOD | {"seconds": float("nan")}).encode(),
-        json.dumps(GOOD | {"padding": "x" * 20_000}).encode(),
+        json.dumps(GOOD | {"padding": "x" * 70_000}).encode(),
     ],
     ids=lambda content: repr(content[:50]),
 )

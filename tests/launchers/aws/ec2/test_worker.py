@@ -20,6 +20,7 @@ import psutil
 import pytest
 
 from roigate.domain.records import VersionRecord
+from roigate.launchers.aws.ec2.run_instances import PLAIN_AMIS
 from roigate.operations.requests import request_retrain
 from tests.infra.template import BUCKET
 from tests.launchers.fleet import artifacts, config_text, prepare_account
@@ -46,6 +47,8 @@ DOCKER = """
 import json, os, sys
 with open(os.path.join(os.path.dirname(__file__), "docker.log"), "a") as log:
     print(json.dumps(sys.argv[1:]), file=log)
+if sys.argv[1] == "inspect":
+    print("PATH=/bin\\nBUILT_IN_TOKEN=from-the-image")
 if sys.argv[1] == "run":
     at = sys.argv.index("trainer:3")
     given = {name: os.environ[name] for flag, name in zip(sys.argv, sys.argv[1:at]) if flag == "-e"}
@@ -168,13 +171,15 @@ def test_a_container_gets_its_input_and_is_stopped_at_the_timeout(workers, aws, 
     (job,) = made.tick().ended
     assert (job.status, job.outcome.error) == ("failed", "stopped at its timeout of 2 s")
     assert job.outcome.log == "id,version\n0.25"
-    assert [json.loads(line)[0] for line in made.log_of("docker")] == ["version", "pull", "run"]
+    assert [json.loads(line)[0] for line in made.log_of("docker")] == ["version", "pull", "inspect", "run"]
     assert "PYTHONUNBUFFERED" in made.log_of("docker")[-1]
     assert made.log_of("shutdown") == ["-P +21", "-P now"]
 
 
 def test_an_install_is_tried_again_and_the_log_names_what_was_not_sent(workers):
-    made = workers('python = "3.99"\ncommand = ["true"]')
+    made = workers(
+        'python = "3.99"\nami = "' + PLAIN_AMIS[0].format("x86_64") + '"\nsource = "."\ncommand = ["true"]'
+    )
     (made.site.folder / "keys.sh").write_text("AWS_SECRET_ACCESS_KEY=" + "x7/Q" * 10)
     locked_once = f'mkdir "$0.tried" && exit 1\nln -s {sys.executable} "{made.programs}/$3"'
     (made.programs / "dnf").write_text(f"#!/bin/sh\n{locked_once}\n")
@@ -195,3 +200,18 @@ def test_a_worker_that_is_rebooted_powers_off(workers):
     assert (made.boot().wait(), made.log_of("shutdown")) == (-signal.SIGKILL, ["-P +60"])
     made.reboot()
     assert made.log_of("shutdown") == ["-P +60", "-P now"]
+
+
+@pytest.mark.parametrize("image", ["", 'image = "trainer:3"'])
+def test_the_result_comes_back_and_no_secret_is_stored(workers, aws, monkeypatch, image):
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", "from-the-host")
+    printed = "printf from-the-; printf '%s mysql://app:hunter''2@db' " + ("image" if image else "host")
+    result = """printf '{"artifact": "%s"}' "$ROIGATE_OUTPUT/weights" > "$ROIGATE_RESULT\""""
+    script = f'{printed}; {result}; echo 0.25 > "$ROIGATE_OUTPUT/weights"'
+    made = workers(f"{image}\ncommand = {json.dumps(['sh', '-c', script])}")
+    made.launch()
+    made.boot().wait()
+    (job,) = made.tick().ended
+    assert (job.status, job.outcome.empty) == ("succeeded", False), job.outcome
+    assert json.loads(job.outcome.result) == {"artifact": f"{job.outcome.artifact}/weights"}
+    assert artifacts(made.site.app.config).log(job.outcome.artifact) == b"*** mysql://app:***@db"

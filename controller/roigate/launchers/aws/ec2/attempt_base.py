@@ -28,6 +28,7 @@ class AttemptBase:
 
     def launched(self, attempt: LaunchAttempt, instance: Instance) -> LaunchAttempt:
         """Note the attempt's instance. The launch is dated within what our own clock allows."""
+        self.saved.note(queued=False)
         return self.amend(
             attempt,
             request={},

@@ -13,6 +13,7 @@ from roigate.launchers.aws import bucket
 from roigate.launchers.aws.artifacts import Artifacts
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.instances import end_orphans
+from roigate.launchers.aws.ec2.job_checks import check_files, check_image
 from roigate.launchers.aws.ec2.placement import Planner
 from roigate.launchers.aws.ec2.poll_attempt import Watcher
 from roigate.launchers.aws.ec2.settings import Ec2Settings
@@ -40,6 +41,7 @@ class Ec2Launcher(BaseLauncher):
     def quote(
         self, settings: Ec2Settings, past: Sequence[Job], staleness_usd_per_hour: float, now: datetime
     ) -> Quote:
+        settings.check(self.context.folder)
         try:
             return self.planner.quote(settings, past, staleness_usd_per_hour, now)
         except PricingError as error:
@@ -78,7 +80,9 @@ class Ec2Launcher(BaseLauncher):
             return self._outcome(job, terms, progress, str(trouble), now)
         deadline = job.created_at + timedelta(seconds=terms.deadline_seconds)
         waiting_since, why = progress.waiting_since or now, trouble or "no pool that fits has capacity"
-        if now > max(deadline, waiting_since) + OVERTIME:
+        if progress.queued and not trouble:
+            why = "roigate's other workers fill the account's quota, and it waits for them"
+        if now > max(deadline, waiting_since, progress.last_queued_at or deadline) + OVERTIME:
             return self._outcome(job, terms, progress, f"it got no instance by its deadline: {why}", now)
         if now > deadline and now - waiting_since >= PATIENCE:
             warning = f"The {job.kind} job {job.id} is past its deadline and has no instance: {why}"
@@ -89,8 +93,12 @@ class Ec2Launcher(BaseLauncher):
         return self._sweeper(now)
 
     def preflight(self, now: datetime) -> Iterable[CheckResult]:
-        checks = try_ec2(self.context, self.planner, self._given.jobs, now)
-        return check_access(self.context, checks, "a DryRun launch passed")
+        for subject, settings in self._given.jobs.items():
+            yield from check_files(self.context, subject, settings)
+            yield from check_image(self.context, subject, settings)
+        if self.context.bucket and self.context.instance_profile:
+            checks = try_ec2(self.context, self.planner, self._given.jobs, now)
+            yield from check_access(self.context, checks, "a DryRun launch passed")
 
     def fetch_artifact(self, artifact: str) -> str:
         return Artifacts.of(self._given.aws.region, self._given.work_folder).folder(artifact)
@@ -144,6 +152,8 @@ class Ec2Launcher(BaseLauncher):
             seconds=seconds,
             peak_gib=peak_gib,
             artifact=f"{folder}/output",
+            empty=bool(report and report.empty),
+            result=report.result if report else "",
             log=log.content.decode(errors="replace") if log else "",
             market=last.pool.market,
             resources=tuple(

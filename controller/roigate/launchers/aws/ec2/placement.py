@@ -11,7 +11,7 @@ from roigate.domain.errors import InputError
 from roigate.domain.jobs import Cost, Job, Quote
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.settings import Ec2Settings
-from roigate.launchers.aws.ec2.sizing import disk_gb, transfer_usd, worker_minutes
+from roigate.launchers.aws.ec2.sizing import disk_gb, needs_of, transfer_usd, worker_minutes
 from roigate.launchers.aws.ec2.spot_history import spot_experience
 from roigate.launchers.aws.ec2.state import Progress, Terms
 from roigate.launchers.aws.ec2.subnets import Subnet, known_subnets
@@ -72,9 +72,11 @@ class Planner:
         markets = [market for market in settings.markets if market not in progress.barred]
         if ON_DEMAND in markets and len(progress.ended) >= settings.retries > 0:
             markets = [ON_DEMAND]
+        # Waiting for our own workers uses up a deadline that the user set, but not the usual one.
+        start = job.created_at if settings.deadline else progress.queued_until(now) or job.created_at
         needs = replace(_needs(settings, subnets), markets=tuple(markets))
         work = replace(
-            self._work(settings, terms, subnets, job.staleness_usd_per_hour, job.created_at),
+            self._work(settings, terms, subnets, job.staleness_usd_per_hour, start),
             saved_hours=progress.saved_seconds / 3600,
             spot_attempts=max(1, settings.retries - len(progress.ended)),
         )
@@ -169,16 +171,7 @@ class Planner:
 
 
 def _needs(settings: Ec2Settings, subnets: Sequence[Subnet]) -> Needs:
-    return Needs(
-        memory_gib=settings.memory_gib or 0,
-        vcpus=settings.vcpus,
-        gpus=settings.gpus,
-        gpu_memory_gib=settings.gpu_memory_gib,
-        architecture=settings.architecture,
-        instance_types=settings.instance_types,
-        zones=tuple(sorted({subnet.zone for subnet in subnets})),
-        markets=settings.markets,
-    )
+    return needs_of(settings, (subnet.zone for subnet in subnets))
 
 
 def _cheapest_types(prices: PriceList, needs: Needs) -> set[str]:

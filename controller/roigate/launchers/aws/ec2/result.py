@@ -1,16 +1,19 @@
-"""The manifest that a worker leaves in S3. The user's command could have written it, so it is checked."""
+"""The result that a worker reports in S3. The user's command could have written it, so it is checked."""
 
 from typing import Annotated
 
 import msgspec
 
-MAX_BYTES = 16_384
+from roigate.launchers.outputs import MAX_RESULT_BYTES
+
+MAX_BYTES = 65_536
+"""Enough for a command's result, however JSON escapes it."""
 
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e8)]
 
 
 class WorkerResult(msgspec.Struct, frozen=True, kw_only=True):
-    """It names no place and no price: the controller works those out for itself."""
+    """It names no price: the controller works that out for itself."""
 
     started: bool
     """Whether the user's command began."""
@@ -22,6 +25,9 @@ class WorkerResult(msgspec.Struct, frozen=True, kw_only=True):
     saved_seconds: _Amount = 0.0
     """How far into this attempt its last checkpoint was taken."""
     resumed: bool = False
+    empty: bool = False
+    result: Annotated[str, msgspec.Meta(max_length=2 * MAX_RESULT_BYTES)] = ""
+    """What a train command wrote to `ROIGATE_RESULT`, with S3 addresses for paths in its output folder."""
 
     def __post_init__(self) -> None:
         if self.done and self.error is None:

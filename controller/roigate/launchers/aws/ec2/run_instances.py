@@ -8,10 +8,11 @@ from roigate.launchers.aws.client import Account
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.job_spec import user_data
 from roigate.launchers.aws.ec2.settings import Ec2Settings
-from roigate.launchers.aws.ec2.sizing import disk_gb, uses_gpu, worker_minutes
+from roigate.launchers.aws.ec2.sizing import disk_gb, worker_minutes
 from roigate.launchers.aws.ec2.subnets import Subnet
 from roigate.launchers.aws.errors import AwsError
-from roigate_pricing import SPOT, Hardware, Pool
+from roigate_pricing import SPOT, Option, Pool
+from roigate_pricing.families import has_nvidia_gpu
 
 CONTROLLER_TAG, JOB_TAG, MODEL_TAG, TOKEN_TAG = (
     f"roigate:{name}" for name in ("controller", "job", "model", "token")
@@ -32,12 +33,11 @@ class Image:
     disks: tuple[dict[str, Any], ...]
 
 
-def find_image(account: Account, settings: Ec2Settings, hardware: Hardware) -> Image:
+def find_image(account: Account, settings: Ec2Settings, option: Option) -> Image:
     """Raises InputError for an AMI that would not boot, or would cost more than was reserved."""
-    architecture = hardware.architecture or settings.architecture
-    usual = [
-        each.format(architecture or "x86_64") for each in (GPU_AMIS if uses_gpu(settings) else PLAIN_AMIS)
-    ]
+    architecture = option.hardware.architecture or settings.architecture
+    gpu = has_nvidia_gpu(option.pool.instance_type)
+    usual = [each.format(architecture or "x86_64") for each in (GPU_AMIS if gpu else PLAIN_AMIS)]
     name = _resolve(account, [settings.ami] if settings.ami else usual)
     images = account.call("ec2", "describe_images", ImageIds=[name])["Images"]
     if not images:
@@ -96,7 +96,14 @@ def launch_request(
             "HttpPutResponseHopLimit": 1,
         },
         "TagSpecifications": [{"ResourceType": kind, "Tags": listed} for kind in ("instance", "volume")],
-        "UserData": user_data(context.account.region, bucket, job_id, attempt, worker_minutes(settings)),
+        "UserData": user_data(
+            context.account.region,
+            bucket,
+            job_id,
+            attempt,
+            worker_minutes(settings),
+            has_nvidia_gpu(pool.instance_type),
+        ),
     }
     if groups := settings.security_groups or context.security_groups:
         request["SecurityGroupIds"] = list(groups)

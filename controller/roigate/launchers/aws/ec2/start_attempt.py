@@ -4,21 +4,20 @@ Every send is saved first, and a save fails if a rival has changed the job. A ne
 the last one is known to have launched nothing.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
-
 import roigate_pricing
 from roigate.domain.errors import InputError
 from roigate.launchers.aws.ec2.attempt_base import AttemptBase
 from roigate.launchers.aws.ec2.instances import Instance
 from roigate.launchers.aws.ec2.job_spec import place_order
+from roigate.launchers.aws.ec2.quotas import filled_by_our_workers
 from roigate.launchers.aws.ec2.run_instances import Image, find_image, launch_request
 from roigate.launchers.aws.ec2.spot_history import record_attempt
 from roigate.launchers.aws.ec2.state import LaunchAttempt
 from roigate.launchers.aws.ec2.subnets import Subnet, look_up_subnets, subnet_in
 from roigate.launchers.aws.errors import AwsError
 from roigate.launchers.aws.timeouts import MAX_SENDS, SETTLE, TOKEN_LIFE
-from roigate_pricing import Hardware, Option
+from roigate_pricing import Option
+from roigate_pricing.families import has_nvidia_gpu
 
 MAX_REFUSALS = 30
 """In one round of asking, for one job."""
@@ -33,7 +32,7 @@ class Starter(AttemptBase):
         if context.account.region != self.terms.region:
             raise InputError("aws.region has changed since the job was priced")
         subnets = look_up_subnets(context)
-        image = cache(partial(find_image, context.account, self.settings))
+        images: dict[tuple[str | None, bool], Image] = {}
         while len(saved.progress.refused) < MAX_REFUSALS:
             barred = saved.progress.barred
             if set(self.settings.markets) <= set(barred):
@@ -42,11 +41,14 @@ class Starter(AttemptBase):
             if not options:
                 break
             for option in options:
-                if self._try(option, subnet_in(subnets, option.pool.zone), image):
+                kind = option.hardware.architecture, has_nvidia_gpu(option.pool.instance_type)
+                if kind not in images:
+                    images[kind] = find_image(context.account, self.settings, option)
+                if self._try(option, subnet_in(subnets, option.pool.zone), images[kind]):
                     return
                 if saved.progress.barred != barred:
                     break
-        saved.note(refused=())
+        saved.note(refused=(), queued=False)
 
     def resolve(self, attempt: LaunchAttempt) -> None:
         """For a send with no answer, and with no sign of its instance: send it again, or let it go."""
@@ -63,21 +65,25 @@ class Starter(AttemptBase):
         elif self.now - attempt.last_sent_at > SETTLE:
             self.saved.note(current=None)
 
-    def _try(self, option: Option, subnet: Subnet, image: Callable[[Hardware], Image]) -> bool:
-        """False if the pool or its market refuses."""
+    def _try(self, option: Option, subnet: Subnet, image: Image) -> bool:
+        """False if the pool or its market refuses, and another is to be tried."""
         saved, pool = self.saved, option.pool
-        attempt = self._attempt(option, subnet, image(option.hardware))
-        if not saved.progress.ordered:
+        attempt = self._attempt(option, subnet, image)
+        if not saved.progress.uploaded:
             place_order(self.context, self.terms.bucket, self.job, self.settings)
-        saved.note(ordered=True, tokens=saved.progress.tokens + 1, current=attempt)
+        saved.note(uploaded=True, tokens=saved.progress.tokens + 1, current=attempt)
         try:
             self._send(attempt)
         except AwsError as error:
             if error.kind in ("unknown", "token-used", "token-ended"):
                 raise
             if error.kind == "quota":
+                saved.note(current=None)
+                if filled_by_our_workers(self.context, pool, error, self.now):
+                    saved.note(refused=(), queued=True, last_queued_at=self.now)
+                    return True
                 quota = f"{pool.market} {pool.instance_type} is over this account's quota: {error}"
-                saved.note(current=None, barred=(*saved.progress.barred, pool.market), quota=quota)
+                saved.note(barred=(*saved.progress.barred, pool.market), quota=quota)
                 return False
             if error.kind != "capacity":
                 saved.note(current=None)

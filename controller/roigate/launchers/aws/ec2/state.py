@@ -89,7 +89,7 @@ class LaunchAttempt:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Progress:
-    ordered: bool = False
+    uploaded: bool = False
     """The job's files are in S3."""
     tokens: int = 0
     """How many have been used. None is used for two different requests."""
@@ -100,6 +100,9 @@ class Progress:
     barred: tuple[Market, ...] = ()
     """Markets that are over their quota."""
     quota: str = ""
+    queued: bool = False
+    """It waits for our own workers to free a quota."""
+    last_queued_at: datetime | None = None
     waiting_since: datetime | None = None
     failing: FailureStreak | None = None
     warning: str | None = None
@@ -107,6 +110,9 @@ class Progress:
     @staticmethod
     def of(job: Job) -> "Progress":
         return msgspec.convert(job.progress, Progress)
+
+    def queued_until(self, now: datetime) -> datetime | None:
+        return now if self.queued else self.last_queued_at
 
     def bill(self, terms: Terms, now: datetime) -> Bill:
         return total_bill(attempt.bill(terms, now) for attempt in self.ended)

@@ -17,4 +17,4 @@ for pause in 2 5 15 30 0; do
     aws s3 cp --only-show-errors --recursive "$order/" order && break
     sleep "$pause"
 done
-python3 order/runner.py "$attempt" "$((minutes * 60 - SECONDS))"
+python3 order/worker.pyz "$attempt" "$((minutes * 60 - SECONDS))" "$gpu"

@@ -1,6 +1,6 @@
-"""Runs one attempt of a job on its worker: `runner.py ATTEMPT SECONDS_LEFT`, beside the folder `order`.
+"""Runs one attempt of a job on its worker: `order/worker.pyz ATTEMPT SECONDS_LEFT GPU`.
 
-It needs only Python 3.9 and the AWS CLI, which Amazon Linux has, and imports nothing of roigate.
+It needs only Python 3.9 and the AWS CLI, which Amazon Linux has, and the modules packed with it.
 """
 
 from __future__ import annotations
@@ -19,11 +19,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from roigate.launchers.masking import MAX_LINE_BYTES, Mask, secret_values
+from roigate.launchers.outputs import RESULT_FILE, is_empty, read_result
+
 LOG_BYTES = 16 * 2**20
 LOOK_SECONDS = 2.0
 LOG_SECONDS = 60.0
 GRACE_SECONDS = 10.0
-_ECR = re.compile(r"\d{12}\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com(\.cn)?(?=/)")
+ECR_REGISTRY = re.compile(r"\d{12}\.dkr[.-]ecr(?:-fips)?\.([a-z0-9-]+)\.(amazonaws\.com(\.cn)?|on\.aws)(?=/)")
 
 
 class StepError(Exception):
@@ -31,8 +34,8 @@ class StepError(Exception):
 
 
 class Worker:
-    def __init__(self, root: Path, attempt: int, seconds_left: float) -> None:
-        self.root, self.attempt = root, attempt
+    def __init__(self, root: Path, attempt: int, seconds_left: float, gpu: bool) -> None:
+        self.root, self.attempt, self.gpu = root, attempt, gpu
         self.job = json.loads((root / "order" / "job.json").read_text())
         self.results = f"{self.job['results']}/{attempt}"
         # A quarter of the overhead is kept for the upload, so that running out of time can be reported.
@@ -40,23 +43,34 @@ class Worker:
         self.log = (root / "log.txt").open("ab", buffering=0)
         self.report: dict[str, Any] = {"started": False, "done": False}
         self.environment: dict[str, str] = {"PYTHONUNBUFFERED": "1", **self.job["environment"]}
+        self.secrets = secret_values({**os.environ, **self.environment}, self.job["command"])
 
     def run(self) -> None:
         self.send_report()
         for name, what in self.job["withheld"].items():
             self.log.write(f"roigate did not send {name!r}, which holds {what}\n".encode())
+        for name in self.job["unsent"]:
+            self.log.write(f"roigate did not send {name!r}, which source does not name\n".encode())
         try:
             self.fetch()
             command = self.in_container() if self.job["image"] else self.on_host()
             error = self.watch(command)
             if not error:
+                self.describe_output()
                 self.copy("--recursive", str(self.root / "output"), f"{self.results}/output/", tries=3)
         except (StepError, OSError, tarfile.TarError) as failure:
             error = str(failure)
-        self.send_log()
+        self.send_log(final=True)
         # The report comes last: it is what says that the artifact is whole.
-        self.report.update(done=True, error=error[:1_000])
+        self.report.update(done=True, error=Mask(self.secrets).text(error)[:1_000])
         self.send_report(tries=5)
+
+    def describe_output(self) -> None:
+        output, result = self.root / "output", read_result(self.root / RESULT_FILE, self.secrets)
+        # The folder ends with this machine, so a path in it becomes the address of its copy.
+        self.report.update(
+            result=result.replace(str(output), f"{self.results}/output"), empty=is_empty(output)
+        )
 
     def fetch(self) -> None:
         for name in ("output", "checkpoint", "code"):
@@ -73,6 +87,8 @@ class Worker:
             versions.write_text(json.dumps(listed))
         for name in ("output", "checkpoint", *(["input"] if "input" in self.job["bundles"] else [])):
             self.environment[f"ROIGATE_{name.upper()}"] = str(self.root / name)
+        if self.job["wants_result"]:
+            self.environment["ROIGATE_RESULT"] = str(self.root / RESULT_FILE)
         if self.attempt > 1:
             # Unlike a copy of the one object, this succeeds when there is none, and fails when S3 does.
             self.copy("--recursive", f"{self.job['checkpoints']}/", str(self.root / "saved"), tries=3)
@@ -116,15 +132,20 @@ class Worker:
             self.step("docker", "version")
         except StepError:
             self.step("systemctl", "start", "docker")
-        if registry := _ECR.match(image):
+        if registry := ECR_REGISTRY.match(image):
             login = 'aws ecr get-login-password --region "$1" | docker login -u AWS --password-stdin "$2"'
             self.step("sh", "-c", login, "sh", registry[1], registry[0])
         self.step("docker", "pull", "--quiet", image)
+        inspect = ["docker", "inspect", "--format", "{{range .Config.Env}}{{println .}}{{end}}", image]
+        built_in = os.fsdecode(subprocess.run(inspect, capture_output=True).stdout).splitlines()
+        self.secrets |= secret_values(
+            {name: value for name, _, value in (e.partition("=") for e in built_in)}
+        )
         # The image may run as any user.
         self.step("chmod", "-R", "a+rwX", str(self.root))
         # On the host's network, the instance's credentials are within the one hop that IMDSv2 allows.
         options = ["--rm", "--init", "--network", "host", "--ipc", "host", "-v", f"{self.root}:{self.root}"]
-        options += ["--gpus", "all"] if self.job["gpu"] else []
+        options += ["--gpus", "all"] if self.gpu else []
         options += ["-w", str(self.root / "code")] if "code" in self.job["bundles"] else []
         for name in (*self.environment, "AWS_DEFAULT_REGION"):
             options += ["-e", name]
@@ -192,14 +213,20 @@ class Worker:
             self.copy(str(packed), f"{self.job['checkpoints']}/checkpoint.tar")
         except (StepError, OSError):
             return False
+        finally:
+            packed.unlink(missing_ok=True)
         self.report["saved_seconds"] = seconds
         self.send_report()
         return True
 
-    def send_log(self) -> None:
+    def send_log(self, final: bool = False) -> None:
         with suppress(StepError, OSError), (self.root / "log.txt").open("rb") as log:
-            log.seek(max(log.seek(0, os.SEEK_END) - LOG_BYTES, 0))
-            self.copy("-", f"{self.results}/log.txt", given=log.read(LOG_BYTES))
+            if log.seek(max(log.seek(0, os.SEEK_END) - LOG_BYTES, 0)):
+                # It may start within a secret, which could then not be recognised.
+                log.readline(MAX_LINE_BYTES)
+            mask = Mask(self.secrets)
+            masked = mask.feed(log.read(LOG_BYTES)) + (mask.flush() if final else b"")
+            self.copy("-", f"{self.results}/log.txt", given=masked)
 
     def send_report(self, tries: int = 2) -> None:
         # From memory, so that a full disk can be reported.
@@ -251,4 +278,4 @@ def _used_gib() -> float:
 
 if __name__ == "__main__":
     # SIGTERM is left to end this process at once: a worker that AWS takes back must report no failure.
-    Worker(Path.cwd(), int(sys.argv[1]), float(sys.argv[2])).run()
+    Worker(Path.cwd(), int(sys.argv[1]), float(sys.argv[2]), sys.argv[3] == "1").run()

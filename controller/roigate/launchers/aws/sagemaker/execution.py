@@ -26,6 +26,8 @@ from roigate.launchers.aws.errors import AwsError
 from roigate.launchers.aws.sagemaker.settings import PIPELINE_VARIABLES, SageMakerSettings
 from roigate.launchers.aws.saved_progress import SavedProgress
 from roigate.launchers.aws.timeouts import BLIND, MAX_SENDS, SETTLE, TOKEN_LIFE, FailureStreak
+from roigate.launchers.masking import Mask
+from roigate.launchers.outputs import MAX_RESULT_BYTES, RESULT_FILE, result_text
 
 _MINUTE = timedelta(minutes=1)
 
@@ -36,6 +38,7 @@ class Execution:
 
     request: Mapping[str, Any]
     artifact: str | None
+    result_uri: str | None = None
     first_sent_at: datetime
     last_sent_at: datetime
     sends: int = 0
@@ -76,8 +79,10 @@ class PipelineRun:
         texts = {n: v if isinstance(v, str) else json.dumps(v) for n, v in self._settings.parameters.items()}
         used = self._settings.pipeline_variables
         values = dict.fromkeys(PIPELINE_VARIABLES, "") | dict(job.environment)
-        if used & {"ROIGATE_OUTPUT", "ROIGATE_INPUT"} and not context.bucket:
-            raise InputError("$ROIGATE_OUTPUT and $ROIGATE_INPUT are folders in S3: set aws.bucket")
+        if used & {"ROIGATE_OUTPUT", "ROIGATE_INPUT", "ROIGATE_RESULT"} and not context.bucket:
+            raise InputError("$ROIGATE_OUTPUT, $ROIGATE_INPUT and $ROIGATE_RESULT are in S3: set aws.bucket")
+        if "ROIGATE_RESULT" in used and context.bucket and job.kind == "train":
+            values["ROIGATE_RESULT"] = f"{bucket.result_uri(context.bucket, job.id)}/1/{RESULT_FILE}"
         if "ROIGATE_OUTPUT" in used and context.bucket:
             values["ROIGATE_OUTPUT"] = f"{bucket.result_uri(context.bucket, job.id)}/1/output"
         if "ROIGATE_INPUT" in used and context.bucket and job.input_folder:
@@ -96,7 +101,11 @@ class PipelineRun:
                 for name, text in texts.items()
             ],
         }
-        self._saved.note(request=request, artifact=values["ROIGATE_OUTPUT"] or None)
+        self._saved.note(
+            request=request,
+            artifact=values["ROIGATE_OUTPUT"] or None,
+            result_uri=values["ROIGATE_RESULT"] or None,
+        )
 
     def _start(self) -> None:
         at, now = self._saved.progress, self._now
@@ -119,10 +128,23 @@ class PipelineRun:
                 "sagemaker", "start_pipeline_execution", **self._saved.progress.request
             )
         except AwsError as error:
+            if error.kind == "quota" and self._others_are_running():
+                self._saved.note(sends=at.sends)
+                return
             if error.kind != "unknown":
-                self._saved.note(sends=at.sends, refusal="" if error.passing else str(error))
+                self._saved.note(sends=at.sends, refusal="" if error.passing else self._masked(error))
             raise
         self._saved.note(arn=reply["PipelineExecutionArn"])
+
+    def _others_are_running(self) -> bool:
+        """Their executions then fill the quota, which is free again when they end."""
+        return any(
+            job.id != self._job.id and job.quote.launcher == "sagemaker" and job.progress.get("sends")
+            for job in self._context.store.recent_jobs(self._now - SETTLE)
+        )
+
+    def _masked(self, text: object) -> str:
+        return Mask(self._settings.secrets).text(str(text))
 
     def _find(self) -> str | None:
         request = self._saved.progress.request
@@ -171,17 +193,25 @@ class PipelineRun:
                 limit_seconds, f"it could not be followed, so it is booked at its worst case: {error}"
             )
         loud = not error.passing or failing.should_alert(now)
-        self._saved.note(failing=failing, warning=f"Job {self._job.id} is held up: {error}" if loud else None)
+        warning = self._masked(f"Job {self._job.id} is held up: {error}")
+        self._saved.note(failing=failing, warning=warning if loud else None)
         return None
 
     def _ended(self, seconds: float, error: str) -> Outcome:
-        arn = self._saved.progress.arn
+        at, arn = self._saved.progress, self._saved.progress.arn
+        result = (
+            bucket.head(self._account, at.result_uri, 2 * MAX_RESULT_BYTES)
+            if at.result_uri and not error
+            else None
+        )
         return Outcome(
             status="failed" if error else "succeeded",
             cost=pipeline_cost(self._settings, seconds),
-            error=error,
+            error=self._masked(error),
             seconds=seconds,
-            artifact=self._saved.progress.artifact or arn,
+            artifact=at.artifact or arn,
+            empty=not error and at.artifact is not None and bucket.is_empty(self._account, at.artifact),
+            result=result_text(result.content, self._settings.secrets) if result else "",
             market="sagemaker",
             resources=(arn,) if arn else (),
         )

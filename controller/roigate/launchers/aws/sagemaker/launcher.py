@@ -20,6 +20,7 @@ from roigate.launchers.aws.sagemaker.execution import (
 )
 from roigate.launchers.aws.sagemaker.settings import SageMakerSettings
 from roigate.launchers.base import BaseLauncher, LauncherContext
+from roigate.launchers.masking import Mask
 
 _NEWEST = {"SortOrder": "Descending", "MaxResults": 100}
 
@@ -57,7 +58,8 @@ class SageMakerLauncher(BaseLauncher):
         try:
             return PipelineRun(self._context, job, now, save).step()
         except InputError as error:
-            return Outcome(status="failed", started=False, error=str(error), market="sagemaker")
+            masked = Mask(SageMakerSettings.of(job).secrets).text(str(error))
+            return Outcome(status="failed", started=False, error=masked, market="sagemaker")
 
     def sweep(self, now: datetime) -> Sequence[str]:
         return self._sweeper(now)

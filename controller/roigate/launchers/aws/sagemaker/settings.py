@@ -1,5 +1,6 @@
 """The keys of a job that runs as a SageMaker pipeline."""
 
+import re
 from string import Template
 from typing import Self
 
@@ -7,10 +8,21 @@ from pydantic import Field, model_validator
 
 from roigate.domain.settings.fields import Amount
 from roigate.domain.settings.job import JobSettings, ScoreSettings, Word
+from roigate.launchers.masking import secret_values
 
 PIPELINE_VARIABLES = frozenset(
     f"ROIGATE_{name}"
-    for name in ("MODEL", "VERSION", "OUTPUT", "INPUT", "PREVIOUS", "PREVIOUS_VERSION", "DATA_UNTIL")
+    for name in (
+        "MODEL",
+        "VERSION",
+        "RECIPE",
+        "OUTPUT",
+        "RESULT",
+        "INPUT",
+        "PREVIOUS",
+        "PREVIOUS_VERSION",
+        "DATA_UNTIL",
+    )
 )
 
 
@@ -25,6 +37,12 @@ class SageMakerSettings(JobSettings):
     def pipeline_variables(self) -> set[str]:
         """Those that `parameters` use."""
         return {name for value in self.parameters.values() for name in Template(str(value)).get_identifiers()}
+
+    @property
+    def secrets(self) -> set[str]:
+        """The values of parameters that are named like a secret, such as `DbPassword`."""
+        words = {re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name): str(v) for name, v in self.parameters.items()}
+        return secret_values(words)
 
     @model_validator(mode="after")
     def _runnable(self) -> Self:
