@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from roigate_pricing.errors import FeedError
-from roigate_pricing.listings import LINUX, Listing, Settled, architecture_of, settle
+from roigate_pricing.listings import LINUX, Listing, ResolvedPrices, architecture_of, resolve_listings
 from roigate_pricing.prices import ON_DEMAND, SPOT, Extras, Hardware, Pool
 
 # GetProducts is served from few regions, whichever region its prices are for.
@@ -48,7 +48,7 @@ class AwsFeed:
         self.region = region
         self._clients = dict(clients or {})
 
-    def on_demand(self, now: datetime) -> Settled:
+    def on_demand(self, now: datetime) -> ResolvedPrices:
         listings = [
             Listing(
                 Pool(name, None, ON_DEMAND),
@@ -59,9 +59,9 @@ class AwsFeed:
             for attributes, product in self._products("AmazonEC2", _LINUX_ON_DEMAND)
             if (name := attributes.get("instanceType"))
         ]
-        return self._usable(settle(listings), "on-demand")
+        return self._usable(resolve_listings(listings), "on-demand")
 
-    def spot(self, now: datetime) -> Settled:
+    def spot(self, now: datetime) -> ResolvedPrices:
         """The price in force in each pool: AWS also returns the last change before the start time."""
         records = self._items(
             "ec2",
@@ -80,7 +80,7 @@ class AwsFeed:
             for record in records
             if record.get("ProductDescription") in LINUX and self._is_zone(record.get("AvailabilityZone", ""))
         ]
-        return self._usable(settle(listings), "spot")
+        return self._usable(resolve_listings(listings), "spot")
 
     def extras(self, now: datetime) -> Extras:
         products = [
@@ -121,10 +121,10 @@ class AwsFeed:
         # Local and Wavelength zones have prices of their own.
         return bool(re.fullmatch(re.escape(self.region) + "[a-z]", name))
 
-    def _usable(self, settled: Settled, market: str) -> Settled:
-        if not settled.prices:
+    def _usable(self, resolved: ResolvedPrices, market: str) -> ResolvedPrices:
+        if not resolved.prices:
             raise FeedError(f"AWS lists no usable Linux {market} price in {self.region}: check the region")
-        return settled
+        return resolved
 
     def _products(self, service: str, wanted: Mapping[str, str]) -> Iterator[tuple[dict[str, str], Any]]:
         wanted = {"regionCode": self.region, "locationType": "AWS Region", **wanted}

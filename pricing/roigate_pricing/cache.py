@@ -12,7 +12,7 @@ import msgspec
 from roigate_pricing.aws import AwsFeed, Catalog
 from roigate_pricing.discounts import Discounts
 from roigate_pricing.errors import FeedError, StalePricesError
-from roigate_pricing.listings import Settled
+from roigate_pricing.listings import ResolvedPrices
 from roigate_pricing.prices import Extras, PriceList
 
 SPOT_EVERY = timedelta(hours=1)
@@ -102,10 +102,10 @@ class CachedPrices:
         def path(name: str) -> Path:
             return folder / f"{feed.region}-{name}.json"
 
-        self._on_demand = _Part(path("on-demand"), _Entry[Settled], feed.on_demand, OTHERS_EVERY)
+        self._on_demand = _Part(path("on-demand"), _Entry[ResolvedPrices], feed.on_demand, OTHERS_EVERY)
         self._extras = _Part(path("disk-and-address"), _Entry[Extras], feed.extras, OTHERS_EVERY)
         self._catalog = _Part(path("hardware"), _Entry[Catalog], feed.catalog, OTHERS_EVERY)
-        self._spot = _Part(path("spot"), _Entry[Settled], feed.spot, SPOT_EVERY)
+        self._spot = _Part(path("spot"), _Entry[ResolvedPrices], feed.spot, SPOT_EVERY)
 
     def refresh(self, now: datetime) -> None:
         failures = []

@@ -12,7 +12,7 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from roigate_pricing.prices import SPOT, Pool, require_amounts
-from roigate_pricing.rates import NOTHING, Belief, EventCount, believe
+from roigate_pricing.rates import NOTHING, EventCount, RatePosterior, posterior
 
 HOUR = timedelta(hours=1)
 HALF_LIFE_HOURS = 14 * 24
@@ -108,8 +108,8 @@ def learn(attempts: Iterable[Attempt], known: Experience | None = None) -> Exper
 class Risk(NamedTuple):
     """Interruptions an hour. The first hour is apart: a pool in trouble takes instances back quickly."""
 
-    first_hour: Belief
-    later: Belief
+    first_hour: RatePosterior
+    later: RatePosterior
 
     def rate(self, start_hours: float, end_hours: float) -> float:
         """The mean rate between two ages of an instance, both within its first hour or both after it."""
@@ -128,10 +128,10 @@ def _risk(
     return Risk(early, _interruptions(*later, min(prior, early.mean)))
 
 
-def _interruptions(own: EventCount, others: EventCount, usual: float) -> Belief:
+def _interruptions(own: EventCount, others: EventCount, usual: float) -> RatePosterior:
     calm = 1 - TROUBLE_CHANCE
-    theirs = believe(others, (calm, usual), (TROUBLE_CHANCE, TROUBLE_RATE)).mean
-    return believe(
+    theirs = posterior(others, (calm, usual), (TROUBLE_CHANCE, TROUBLE_RATE)).mean
+    return posterior(
         own, (calm * ALIKE_CHANCE, theirs), (calm * (1 - ALIKE_CHANCE), usual), (TROUBLE_CHANCE, TROUBLE_RATE)
     )
 
@@ -146,7 +146,7 @@ class Outage(NamedTuple):
 
 
 @dataclass
-class Outlook:
+class PoolEstimates:
     """Experience as it stands at one moment. Pools of one type inform each other."""
 
     experience: Experience
@@ -159,7 +159,7 @@ class Outlook:
 
     def risk(self, pool: Pool, *, gpu: bool) -> Risk:
         prior = PRIOR_GPU_RATE if gpu else PRIOR_CPU_RATE
-        return _risk(self._tallies(pool, "first_hour"), self._tallies(pool, "later"), prior)
+        return _risk(self._counts(pool, "first_hour"), self._counts(pool, "later"), prior)
 
     def outage(self, pool: Pool) -> Outage:
         record = self._records.get(pool.instance_type, {}).get(pool)
@@ -177,10 +177,10 @@ class Outlook:
         return self._rate(pool, "refusals", PRIOR_REFUSAL_CHANCE)
 
     def _rate(self, pool: Pool, name: str, prior: float) -> float:
-        own, others = self._tallies(pool, name)
+        own, others = self._counts(pool, name)
         return own.rate(others.rate(prior))
 
-    def _tallies(self, pool: Pool, name: str) -> tuple[EventCount, EventCount]:
+    def _counts(self, pool: Pool, name: str) -> tuple[EventCount, EventCount]:
         """The pool's own, and the sum over its type's other zones."""
         own = others = NOTHING
         for other, record in self._records.get(pool.instance_type, {}).items():

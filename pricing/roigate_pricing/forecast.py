@@ -25,7 +25,7 @@ class MoneyAndTime(NamedTuple):
     hours: float
 
 
-class Setback(NamedTuple):
+class Interruption(NamedTuple):
     share: float
     """The chance of this kind of interruption, times the share of the work then still to do."""
     lost_hours: float
@@ -38,7 +38,7 @@ class Run(NamedTuple):
     charged_hours: float
     """Without those that AWS refunds."""
     interrupted: float
-    setbacks: tuple[Setback, ...]
+    interruptions: tuple[Interruption, ...]
     most_lost_hours: float
 
 
@@ -69,13 +69,13 @@ def expected_run(risk: Risk, *, work_hours: float, boot_hours: float, checkpoint
         hours += alive * dies / rate
         refunded += 0 if late else alive * dies * age
         alive, start = alive * (1 - dies), end
-    setbacks = tuple(
-        Setback(share, lost / share) for share, lost in zip(shares, losses, strict=True) if share
+    interruptions = tuple(
+        Interruption(share, lost / share) for share, lost in zip(shares, losses, strict=True) if share
     )
-    return Run(hours, hours - refunded, 1 - alive, setbacks, boot_hours + interval)
+    return Run(hours, hours - refunded, 1 - alive, interruptions, boot_hours + interval)
 
 
-class Bet(NamedTuple):
+class SpotCandidate(NamedTuple):
     """A spot attempt at its price."""
 
     usd: float
@@ -87,7 +87,7 @@ class Forecast:
 
     def __init__(
         self,
-        awaited: Sequence[tuple[Bet, Outage]],
+        awaited: Sequence[tuple[SpotCandidate, Outage]],
         on_demand: MoneyAndTime,
         slack_hours: float,
         staleness_usd_per_hour: float,
@@ -96,7 +96,9 @@ class Forecast:
         self._on_demand, self._staleness = on_demand, staleness_usd_per_hour
         # A limit that is hardly ever reached is ignored, since each attempt needs a forecast of its own.
         self._next: Forecast | None = None
-        if spot_attempts and any(bet.run.interrupted**spot_attempts > _RARELY for bet, _ in awaited):
+        if spot_attempts and any(
+            candidate.run.interrupted**spot_attempts > _RARELY for candidate, _ in awaited
+        ):
             self._next = Forecast(
                 awaited if spot_attempts > 1 else (),
                 on_demand,
@@ -105,7 +107,7 @@ class Forecast:
                 spot_attempts - 1,
             )
         # With less slack than this, no spot attempt is safe.
-        least = min((bet.run.most_lost_hours for bet, _ in awaited), default=inf)
+        least = min((candidate.run.most_lost_hours for candidate, _ in awaited), default=inf)
         self._slacks, self._after_loss = [min(least, slack_hours)], [on_demand]
         # For each step down from a slack: what launching each pool would then cost, best first.
         self._offers: list[list[tuple[float, MoneyAndTime, Outage]]] = []
@@ -115,21 +117,21 @@ class Forecast:
             midway = (slack + self._slacks[-1]) / 2
             self._offers.append(
                 sorted(
-                    (self.total(cost := self.launching(bet, midway)), cost, outage)
-                    for bet, outage in awaited
-                    if bet.run.most_lost_hours <= midway
+                    (self.total(cost := self.launching(candidate, midway)), cost, outage)
+                    for candidate, outage in awaited
+                    if candidate.run.most_lost_hours <= midway
                 )
             )
             self._slacks.append(slack)
             self._after_loss.append(self._wait(fresh=True)[0])
-        self.waiting, self.patience_hours = self._wait(fresh=False)
+        self.waiting, self.max_wait_hours = self._wait(fresh=False)
 
     def total(self, cost: MoneyAndTime) -> float:
         return cost.usd + cost.hours * self._staleness
 
-    def launching(self, bet: Bet, slack_hours: float) -> MoneyAndTime:
-        usd, hours, after = bet.usd, bet.run.hours, self._next or self
-        for share, lost_hours in bet.run.setbacks:
+    def launching(self, candidate: SpotCandidate, slack_hours: float) -> MoneyAndTime:
+        usd, hours, after = candidate.usd, candidate.run.hours, self._next or self
+        for share, lost_hours in candidate.run.interruptions:
             then = after._after_loss[max(0, bisect_right(after._slacks, slack_hours - lost_hours) - 1)]
             usd, hours = usd + share * then.usd, hours + share * then.hours
         return MoneyAndTime(usd, hours)
@@ -141,7 +143,7 @@ class Forecast:
         of today, or with `fresh` have only just begun, as after an interruption.
         """
         later, patience, top = self._on_demand, 0.0, self._slacks[-1]
-        sure = self.total(later) * (1 - 1e-9)
+        on_demand_costs = self.total(later) * (1 - 1e-9)
         for (low, high), offers in zip(pairwise(self._slacks), self._offers, strict=True):
             closed, usd, hours, limit = 1.0, 0.0, 0.0, self.total(later)
             for total, cost, outage in offers:
@@ -155,6 +157,8 @@ class Forecast:
             idle = (high - low) * (opened / -log1p(-opened) if opened > 0 else 1)
             waiting = MoneyAndTime(usd + closed * later.usd, idle + hours + closed * later.hours)
             later, patience = (
-                (waiting, patience + high - low) if self.total(waiting) < sure else (self._on_demand, 0.0)
+                (waiting, patience + high - low)
+                if self.total(waiting) < on_demand_costs
+                else (self._on_demand, 0.0)
             )
         return later, patience

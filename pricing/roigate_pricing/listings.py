@@ -19,7 +19,7 @@ class Listing(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Settled:
+class ResolvedPrices:
     prices: list[tuple[Pool, float]]
     problems: list[tuple[Pool, str]]
 
@@ -36,7 +36,7 @@ class Settled:
         return by_type
 
 
-def settle(listings: Iterable[Listing]) -> Settled:
+def resolve_listings(listings: Iterable[Listing]) -> ResolvedPrices:
     """The latest listing of each pool stands. If it is unusable, no earlier one stands in for it."""
     latest: dict[Pool, list[Listing]] = {}
     for listing in listings:
@@ -45,20 +45,20 @@ def settle(listings: Iterable[Listing]) -> Settled:
             latest[listing.pool] = [listing]
         elif listing.dated == held[0].dated:
             held.append(listing)
-    settled = Settled([], [])
+    resolved = ResolvedPrices([], [])
     for pool, (first, *others) in latest.items():
         usd = first.usd_per_hour
-        rival = next((other for other in others if other.usd_per_hour != usd), None)
-        if rival:
-            both = " and ".join(f"{one.usd_per_hour or 'none'} ({one.where})" for one in (first, rival))
-            settled.problems.append((pool, f"its price is ambiguous: {both}"))
+        conflicting = next((other for other in others if other.usd_per_hour != usd), None)
+        if conflicting:
+            both = " and ".join(f"{one.usd_per_hour or 'none'} ({one.where})" for one in (first, conflicting))
+            resolved.problems.append((pool, f"its price is ambiguous: {both}"))
         elif usd is None:
-            settled.problems.append((pool, f"{first.where} gives no hourly price in USD"))
+            resolved.problems.append((pool, f"{first.where} gives no hourly price in USD"))
         elif not 0 < usd < inf:
-            settled.problems.append((pool, f"{first.where} gives {usd:g}, and a price must be above zero"))
+            resolved.problems.append((pool, f"{first.where} gives {usd:g}, and a price must be above zero"))
         else:
-            settled.prices.append((pool, usd))
-    return settled
+            resolved.prices.append((pool, usd))
+    return resolved
 
 
 def architecture_of(names: Iterable[str]) -> str | None:

@@ -55,12 +55,16 @@ class Needs:
         if not self.special_drivers and needs_special_driver(name):
             return False
         # The user vouches for a type named in full, so what the price list does not know is let pass.
-        vouched = name in self.instance_types
-        architecture = self.architecture or (None if vouched else "x86_64")
-        if architecture and hardware.architecture != architecture and (hardware.architecture or not vouched):
+        named_in_full = name in self.instance_types
+        architecture = self.architecture or (None if named_in_full else "x86_64")
+        if (
+            architecture
+            and hardware.architecture != architecture
+            and (hardware.architecture or not named_in_full)
+        ):
             return False
         return all(
-            not need or (vouched if has is None else has >= need)
+            not need or (named_in_full if has is None else has >= need)
             for need, has in (
                 (self.memory_gib, hardware.memory_gib),
                 (self.vcpus, hardware.vcpus),

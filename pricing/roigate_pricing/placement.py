@@ -8,8 +8,8 @@ from heapq import nsmallest
 
 from roigate_pricing.billing import BARE, Attachments, billed_seconds, worst_case_bill
 from roigate_pricing.errors import BadPricesError
-from roigate_pricing.experience import HOUR, Experience, Outlook, Risk, run_hours_by_type
-from roigate_pricing.forecast import Bet, Forecast, MoneyAndTime, Run, expected_run
+from roigate_pricing.experience import HOUR, Experience, PoolEstimates, Risk, run_hours_by_type
+from roigate_pricing.forecast import Forecast, MoneyAndTime, Run, SpotCandidate, expected_run
 from roigate_pricing.needs import Needs, fitting_pools, hardware_of
 from roigate_pricing.prices import ON_DEMAND, SPOT, Hardware, Pool, PriceList, require_amounts
 
@@ -110,49 +110,62 @@ def place(
     if per_market < 1:
         raise BadPricesError(f"per_market is {per_market}: ask for at least one option")
     pools, excluded = fitting_pools(prices, needs), frozenset(exclude)
-    estimate = _Estimator(prices, work, Outlook(experience or {}, now), runs)
+    estimate = _Estimator(prices, work, PoolEstimates(experience or {}, now), runs)
     hours_left = (work.deadline - now) / HOUR
 
     def rank(cost: MoneyAndTime) -> tuple[float, float]:
         return max(0.0, cost.hours - hours_left), cost.usd + cost.hours * work.staleness_usd_per_hour
 
-    sure = {
+    on_demand_costs = {
         pool: estimate.on_demand(pool.instance_type)
         for pool in pools
         if pool.market == ON_DEMAND and pool not in excluded
     }
-    bets = {pool: estimate.spot(pool, price) for pool, price in pools.items() if pool.market == SPOT}
+    candidates = {pool: estimate.spot(pool, price) for pool, price in pools.items() if pool.market == SPOT}
     # Without on-demand to fall back on, its price still stands for what finishing late would cost.
-    fallback = min(sure.values() or (estimate.on_demand(pool.instance_type) for pool in pools), key=rank)
+    fallback = min(
+        on_demand_costs.values() or (estimate.on_demand(pool.instance_type) for pool in pools), key=rank
+    )
     slack = hours_left - fallback.hours - work.tick_hours
 
     stale = work.staleness_usd_per_hour
     at_once = Forecast((), fallback, 0, stale)
-    awaited = nsmallest(_AWAITED, bets, key=lambda pool: at_once.total(at_once.launching(bets[pool], 0)))
+    awaited = nsmallest(
+        _AWAITED, candidates, key=lambda pool: at_once.total(at_once.launching(candidates[pool], 0))
+    )
     forecast = Forecast(
-        [(bets[pool], estimate.outlook.outage(pool)) for pool in awaited],
+        [(candidates[pool], estimate.estimates.outage(pool)) for pool in awaited],
         fallback,
         slack,
         stale,
         work.spot_attempts,
     )
-    risky = {pool: forecast.launching(bet, slack) for pool, bet in bets.items() if pool not in excluded}
-    costs = sure | risky
+    spot_costs = {
+        pool: forecast.launching(candidate, slack)
+        for pool, candidate in candidates.items()
+        if pool not in excluded
+    }
+    costs = on_demand_costs | spot_costs
 
     def in_time(pool: Pool) -> bool:
-        if pool in sure:
-            return sure[pool].hours <= hours_left
+        if pool in on_demand_costs:
+            return on_demand_costs[pool].hours <= hours_left
         whole = estimate.on_demand(pool.instance_type).hours
-        return bets[pool].run.most_lost_hours <= slack and whole <= hours_left
+        return candidates[pool].run.most_lost_hours <= slack and whole <= hours_left
 
     def order(pool: Pool) -> tuple[float, ...]:
-        if pool in sure:
-            return not in_time(pool), *rank(sure[pool])
+        if pool in on_demand_costs:
+            return not in_time(pool), *rank(on_demand_costs[pool])
         # Spot that risks the deadline comes after all on-demand, even on-demand that is late already.
-        return 2 * (bool(sure) and not in_time(pool)), rank(fallback)[0], forecast.total(risky[pool])
+        return (
+            2 * (bool(on_demand_costs) and not in_time(pool)),
+            rank(fallback)[0],
+            forecast.total(spot_costs[pool]),
+        )
 
     ranked = sorted(
-        [*nsmallest(per_market, sure, key=order), *nsmallest(per_market, risky, key=order)], key=order
+        [*nsmallest(per_market, on_demand_costs, key=order), *nsmallest(per_market, spot_costs, key=order)],
+        key=order,
     )
     options = tuple(
         Option(
@@ -165,25 +178,25 @@ def place(
             worst_case_usd=worst_case_bill(
                 prices, pool, limit_hours=work.limit_hours, attachments=work.attachments
             ).total_usd,
-            interruption_chance=bets[pool].run.interrupted if pool in bets else 0.0,
+            interruption_chance=candidates[pool].run.interrupted if pool in candidates else 0.0,
             meets_deadline=in_time(pool),
             source=prices.source,
             as_of=prices.dated(pool.market),
         )
         for pool in ranked
     )
-    if forecast.patience_hours:
+    if forecast.max_wait_hours:
         # A pool that is open now is never passed over merely in the hope of itself.
         bar = max(
             forecast.total(forecast.waiting),
-            min(forecast.total(forecast.launching(bets[p], slack)) for p in awaited),
+            min(forecast.total(forecast.launching(candidates[p], slack)) for p in awaited),
         )
         launch = [o for o in options if o.meets_deadline and forecast.total(costs[o.pool]) <= bar]
     else:
-        launch = [o for o in options if o.meets_deadline or o.pool in sure or not sure]
+        launch = [o for o in options if o.meets_deadline or o.pool in on_demand_costs or not on_demand_costs]
     expected = forecast.waiting
     for option in reversed(launch):
-        refused = estimate.outlook.refusal_chance(option.pool) if option.pool in risky else 0.0
+        refused = estimate.estimates.refusal_chance(option.pool) if option.pool in spot_costs else 0.0
         expected = MoneyAndTime(
             *(refused * a + (1 - refused) * b for a, b in zip(expected, costs[option.pool], strict=True))
         )
@@ -192,7 +205,9 @@ def place(
         expected_hours=expected.hours,
         options=options,
         launch=tuple(launch),
-        wait_until=now + forecast.patience_hours * HOUR if forecast.patience_hours and sure else None,
+        wait_until=now + forecast.max_wait_hours * HOUR
+        if forecast.max_wait_hours and on_demand_costs
+        else None,
     )
 
 
@@ -200,25 +215,30 @@ class _Estimator:
     """The cost of one attempt in each pool. Most pools share a risk and a run time, so those are kept."""
 
     def __init__(
-        self, prices: PriceList, work: Work, outlook: Outlook, runs: Sequence[tuple[str, float]]
+        self, prices: PriceList, work: Work, estimates: PoolEstimates, runs: Sequence[tuple[str, float]]
     ) -> None:
-        self.outlook = outlook
+        self.estimates = estimates
         self._prices, self._work = prices, work
         self._tried, self._untried = run_hours_by_type(runs, work.run_hours)
         attached = work.attachments
-        self._beside = attached.disk_usd_per_hour(prices.extras) + attached.ipv4_usd_per_hour(prices.extras)
+        self._attached_usd_per_hour = attached.disk_usd_per_hour(prices.extras) + attached.ipv4_usd_per_hour(
+            prices.extras
+        )
         self._transfer_usd = attached.transfer_usd
         self.on_demand = cache(self._on_demand)
         self._run = cache(self._expected_run)
 
-    def spot(self, pool: Pool, usd_per_hour: float) -> Bet:
+    def spot(self, pool: Pool, usd_per_hour: float) -> SpotCandidate:
         gpu = hardware_of(self._prices, pool.instance_type).gpus != 0
-        run = self._run(self.outlook.risk(pool, gpu=gpu), self._hours_to_do(pool.instance_type))
-        return Bet(usd_per_hour * run.charged_hours + self._beside * run.hours + self._transfer_usd, run)
+        run = self._run(self.estimates.risk(pool, gpu=gpu), self._hours_to_do(pool.instance_type))
+        return SpotCandidate(
+            usd_per_hour * run.charged_hours + self._attached_usd_per_hour * run.hours + self._transfer_usd,
+            run,
+        )
 
     def _on_demand(self, instance_type: str) -> MoneyAndTime:
         hours = self._work.boot_hours + self._hours_to_do(instance_type)
-        usd_per_hour = self._prices.on_demand[instance_type] + self._beside
+        usd_per_hour = self._prices.on_demand[instance_type] + self._attached_usd_per_hour
         return MoneyAndTime(usd_per_hour * (billed_seconds(hours * 3600) / 3600) + self._transfer_usd, hours)
 
     def _expected_run(self, risk: Risk, work_hours: float) -> Run:

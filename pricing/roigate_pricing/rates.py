@@ -26,7 +26,7 @@ class EventCount(NamedTuple):
 NOTHING = EventCount()
 
 
-class Belief(NamedTuple):
+class RatePosterior(NamedTuple):
     """What a rate may be: gamma distributions, each with its chance of being the right one."""
 
     guesses: tuple[tuple[float, EventCount], ...]
@@ -42,7 +42,7 @@ class Belief(NamedTuple):
         )
 
 
-def believe(seen: EventCount, *priors: tuple[float, float]) -> Belief:
+def posterior(seen: EventCount, *priors: tuple[float, float]) -> RatePosterior:
     """Bayes' rule, for priors given as (chance, rate)."""
     tallies = [seen.with_prior(rate) for _, rate in priors]
     fits = [
@@ -51,7 +51,9 @@ def believe(seen: EventCount, *priors: tuple[float, float]) -> Belief:
     ]
     whole = _log_sum(fits)
     chances = (exp(fit - whole) for fit in fits)
-    return Belief(tuple((chance, tally) for chance, tally in zip(chances, tallies, strict=True) if chance))
+    return RatePosterior(
+        tuple((chance, tally) for chance, tally in zip(chances, tallies, strict=True) if chance)
+    )
 
 
 def _log_sum(logs: list[float]) -> float:

@@ -9,7 +9,7 @@ from typing import Any
 
 from roigate_pricing.builtin import builtin_extras, builtin_hardware
 from roigate_pricing.errors import BadPricesError
-from roigate_pricing.listings import LINUX, Listing, architecture_of, settle
+from roigate_pricing.listings import LINUX, Listing, architecture_of, resolve_listings
 from roigate_pricing.prices import ON_DEMAND, SPOT, Extras, Hardware, Market, Pool, PriceList
 
 Row = Mapping[str, Any]
@@ -77,11 +77,11 @@ def prices_from_rows(
             f"it holds {', '.join(sorted(regions)[:20])}" if regions else "it has no rows for Linux instances"
         )
         raise BadPricesError(f"{source} has no prices for region {region}: {held}")
-    settled = settle(listings)
-    if not settled.prices:
-        raise BadPricesError(f"{source} has no usable price for region {region}: {settled.problems[0][1]}")
+    resolved = resolve_listings(listings)
+    if not resolved.prices:
+        raise BadPricesError(f"{source} has no usable price for region {region}: {resolved.problems[0][1]}")
     oldest = {
-        market: min((dates[pool] for pool, _ in settled.prices if pool.market == market), default=None)
+        market: min((dates[pool] for pool, _ in resolved.prices if pool.market == market), default=None)
         for market in (ON_DEMAND, SPOT)
     }
     return PriceList(
@@ -89,12 +89,12 @@ def prices_from_rows(
         source=f"{source} (dated by when it was saved)" if undated else source,
         as_of=oldest[ON_DEMAND] or oldest[SPOT] or saved,
         spot_as_of=oldest[SPOT],
-        on_demand=settled.on_demand,
-        spot=settled.spot,
+        on_demand=resolved.on_demand,
+        spot=resolved.spot,
         hardware={name: _filled(given, builtin_hardware(name)) for name, given in hardware.items()},
         zones={name: tuple(sorted(filter(None, held))) for name, held in zones.items() if None not in held},
         extras=replace(builtin_extras(region), **extras),
-        problems=dict(settled.problems),
+        problems=dict(resolved.problems),
     )
 
 

@@ -23,7 +23,7 @@ from roigate_pricing import (
 )
 from roigate_pricing.experience import Risk
 from roigate_pricing.forecast import expected_run
-from roigate_pricing.rates import Belief, EventCount
+from roigate_pricing.rates import EventCount, RatePosterior
 from tests.pricing.replay import Case, Product, Recording, hindsight_usd, run_job
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
@@ -90,12 +90,12 @@ def test_only_zones_that_are_allowed_and_offer_the_type():
 
 def test_bills_count_boot_and_attachments_and_carry_their_date():
     work = replace(WORK, attachments=Attachments(disk_gb=73, public_ipv4=True), staleness_usd_per_hour=0.03)
-    spot, _, sure = place(PRICES, G5, work, now=NOW).options
-    assert sure.expected_usd == approx((1.006 + 0.008 + 0.005) * (4 + 5 / 60))
-    assert sure.staleness_usd == approx(0.03 * (4 + 5 / 60))
-    assert spot.worst_case_usd == sure.worst_case_usd == approx(1.019 * 6)
-    assert 0.413 * (4 + 5 / 60) < spot.expected_usd < sure.expected_usd
-    assert (spot.as_of, sure.as_of, spot.source) == (NOW, LIST.as_of, "builtin")
+    spot, _, on_demand_costs = place(PRICES, G5, work, now=NOW).options
+    assert on_demand_costs.expected_usd == approx((1.006 + 0.008 + 0.005) * (4 + 5 / 60))
+    assert on_demand_costs.staleness_usd == approx(0.03 * (4 + 5 / 60))
+    assert spot.worst_case_usd == on_demand_costs.worst_case_usd == approx(1.019 * 6)
+    assert 0.413 * (4 + 5 / 60) < spot.expected_usd < on_demand_costs.expected_usd
+    assert (spot.as_of, on_demand_costs.as_of, spot.source) == (NOW, LIST.as_of, "builtin")
 
 
 def test_a_pool_that_loses_work_is_passed_over_unless_the_job_checkpoints():
@@ -181,11 +181,12 @@ def test_the_expected_run_matches_sampled_bills(checkpoint):
         )
         left.append(1 - saved / 5 if lost else 0)
     risk = Risk(
-        Belief(((1, EventCount(6, 10)),)), Belief(((0.75, EventCount(3, 12)), (0.25, EventCount(3, 4))))
+        RatePosterior(((1, EventCount(6, 10)),)),
+        RatePosterior(((0.75, EventCount(3, 12)), (0.25, EventCount(3, 4)))),
     )
     run = expected_run(risk, work_hours=5, boot_hours=0.1, checkpoint_hours=checkpoint)
     assert 2 * run.charged_hours == approx(fmean(charged), rel=0.02)
-    assert sum(setback.share for setback in run.setbacks) == approx(fmean(left), rel=0.02)
+    assert sum(interruption.share for interruption in run.interruptions) == approx(fmean(left), rel=0.02)
 
 
 @given(

@@ -17,7 +17,7 @@ from roigate_pricing import (
     place,
     usual_deadline,
 )
-from roigate_pricing.rates import EventCount, believe
+from roigate_pricing.rates import EventCount, posterior
 
 NOW = datetime(2026, 3, 2, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -91,7 +91,7 @@ def test_the_quote_allows_for_on_demand_after_the_last_spot_attempt():
 def test_evidence_weighs_the_guesses_by_bayes_rule():
     # Two events in 3 hours fit a rate of 0.1 as 10 / 13^3, and a rate of 0.5 as 2 / 5^3.
     calm, troubled = 0.8 * 10 / 13**3, 0.2 * 2 / 5**3
-    belief = believe(EventCount(2, 3), (0.8, 0.1), (0.2, 0.5))
+    belief = posterior(EventCount(2, 3), (0.8, 0.1), (0.2, 0.5))
     assert belief.mean == approx((calm * 3 / 13 + troubled * 3 / 5) / (calm + troubled))
 
 

@@ -15,7 +15,7 @@ from roigate.daemon import loop as loop_module
 from roigate.domain.jobs import Cost, Outcome
 from roigate.wiring import app, launchers
 from roigate_pricing import ON_DEMAND, FeedError, Pool, aws, builtin_prices
-from roigate_pricing.listings import Settled
+from roigate_pricing.listings import ResolvedPrices
 
 SCRIPTED = "scripted"
 """As a job's command, it stands for a worker that is not really run."""
@@ -47,10 +47,10 @@ class Feed:
 
     def on_demand(self, now):
         pools = [(Pool(name, None, ON_DEMAND), usd) for name, usd in self._prices.on_demand.items()]
-        return self._answer(Settled(pools, []))
+        return self._answer(ResolvedPrices(pools, []))
 
     def spot(self, now):
-        return self._answer(Settled([], []))
+        return self._answer(ResolvedPrices([], []))
 
     def extras(self, now):
         return self._answer(self._prices.extras)

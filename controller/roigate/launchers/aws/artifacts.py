@@ -17,7 +17,7 @@ from roigate.domain.jobs import Job
 from roigate.launchers.aws import bucket
 from roigate.launchers.aws.client import Account
 from roigate.launchers.aws.errors import AwsError
-from roigate.launchers.aws.timeouts import PATIENCE
+from roigate.launchers.aws.timeouts import ALERT_AFTER
 
 KEPT_SECONDS = 7 * 86_400
 MAX_LOG_BYTES = 17 * 2**20
@@ -85,6 +85,6 @@ class Artifacts:
         except InputError:
             return artifact
         except AwsError as error:
-            if error.passing and now - job.created_at < PATIENCE:
+            if error.transient and now - job.created_at < ALERT_AFTER:
                 raise
             return artifact

@@ -26,7 +26,7 @@ class Listed(NamedTuple):
     etag: str
 
 
-def order_uri(bucket: str, job_id: str) -> str:
+def spec_uri(bucket: str, job_id: str) -> str:
     return f"{SCHEME}{bucket}/orders/{job_id}"
 
 
@@ -69,7 +69,7 @@ def is_empty(account: Account, uri: str) -> bool:
     try:
         return not any(each.size for each in listing(account, uri).values())
     except AwsError as error:
-        if error.passing:
+        if error.transient:
             raise
         return False
 

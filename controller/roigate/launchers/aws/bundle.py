@@ -26,7 +26,7 @@ NEVER_SOURCE = (
     # As AWS's console names the keys that it hands out.
     *("*accesskeys*.csv", "*_credentials*.csv", "rootkey*.csv"),
 )
-_NEVER = re.compile("|".join(map(translate, NEVER_SOURCE)), re.IGNORECASE)
+_NEVER_SOURCE = re.compile("|".join(map(translate, NEVER_SOURCE)), re.IGNORECASE)
 _SIDE_FILE = re.compile(r"-(wal|shm|journal)$")
 
 _LeftOut = Callable[[str, Path], bool]
@@ -103,7 +103,7 @@ class Bundler:
             # A link is judged also by all that it leads through.
             here, target = path.parent.resolve(), Path(os.path.realpath(path))
             way = [path, *takewhile(lambda each: not here.is_relative_to(each), (target, *target.parents))]
-            return any(_NEVER.match(each.name) or private & {each, _identity(each)} for each in way)
+            return any(_NEVER_SOURCE.match(each.name) or private & {each, _identity(each)} for each in way)
 
         return left_out
 

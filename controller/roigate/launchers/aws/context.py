@@ -26,7 +26,7 @@ class AwsContext:
     secrets: tuple[str, ...] = field(repr=False)
     """Nor is a file that holds one of these."""
     tick: timedelta
-    closed: str = ""
+    launch_blocked: str = ""
     """Why nothing more may be launched, if so. Jobs that are under way are followed all the same."""
 
     @classmethod
@@ -45,7 +45,7 @@ class AwsContext:
             private=given.private,
             secrets=given.secrets,
             tick=given.tick,
-            closed="dry_run was switched on, so nothing more was launched" if given.dry_run else "",
+            launch_blocked="dry_run was switched on, so nothing more was launched" if given.dry_run else "",
         )
 
     @property

@@ -20,7 +20,7 @@ _CODES: dict[Kind, str] = {
 }
 _KINDS = {code: kind for kind, codes in _CODES.items() for code in codes.split()}
 _DENIALS = ("UnauthorizedOperation", "AccessDenied", "AccessDeniedException", "403")
-_MENDS = {
+_HINTS = {
     "NoCredentialsError": "give roigate AWS credentials, such as a role or AWS_PROFILE",
     "NoSuchBucket": "check aws.bucket",
     "InvalidSubnetID.NotFound": "check aws.subnets and aws.region",
@@ -39,10 +39,10 @@ class AwsError(RoigateError):
         self.denied = code in _DENIALS
         # The encoded part of a denial is a kilobyte that only STS can read.
         self.detail = detail.partition(" Encoded authorization")[0][:500].rstrip(".")
-        mend = f": {_MENDS[code]}" if code in _MENDS else ""
-        super().__init__(f"{action} failed with {code} ({self.detail}){mend}")
+        hint = f": {_HINTS[code]}" if code in _HINTS else ""
+        super().__init__(f"{action} failed with {code} ({self.detail}){hint}")
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Whether the same call may work a little later."""
         return self.kind in ("throttle", "unknown")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from roigate.launchers.aws.errors import AwsError
-from roigate.launchers.aws.timeouts import PATIENCE
+from roigate.launchers.aws.timeouts import ALERT_AFTER
 
 EVERY = timedelta(minutes=5)
 
@@ -23,7 +23,7 @@ class Sweeper:
             found = list(self._sweep())
         except AwsError as error:
             self._failing_since = self._failing_since or now
-            if error.passing and now - self._failing_since < PATIENCE:
+            if error.transient and now - self._failing_since < ALERT_AFTER:
                 return ()
             raise
         self._swept_at, self._failing_since = now, None

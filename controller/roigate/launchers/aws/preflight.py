@@ -24,7 +24,7 @@ _NO_INSTANCE = "i-00000000000000000"
 
 def check_access(context: AwsContext, checks: Iterable[CheckResult], passed: str) -> list[CheckResult]:
     """Run a launcher's checks. `passed` says what was shown if none fails."""
-    if context.closed and not context.bucket:
+    if context.launch_blocked and not context.bucket:
         return [CheckResult("warning", "aws", "access was not tried: run this with ROIGATE_DRY_RUN=false")]
     results = []
     try:
@@ -47,7 +47,7 @@ def try_ec2(
     yield from _check("aws", partial(find, account, context.controller_id))
     yield from (faults := list(_check("aws.bucket", partial(_same_region, context))))
     if all("permission" in fault.message for fault in faults):
-        yield from _check("aws.bucket", partial(bucket.put, account, bucket.order_uri(name, "check"), b"-"))
+        yield from _check("aws.bucket", partial(bucket.put, account, bucket.spec_uri(name, "check"), b"-"))
         yield from _check("aws.bucket", partial(bucket.head, account, bucket.result_uri(name, "check"), 1))
     for _ in _check("aws", partial(_dry, context, "terminate_instances", InstanceIds=[_NO_INSTANCE])):
         message = "ec2:TerminateInstances was denied for a made-up id, as it is under a policy that asks for "
@@ -104,7 +104,7 @@ def _check(subject: str, attempt: Callable[[], object]) -> Iterator[CheckResult]
     except InputError as error:
         yield CheckResult("error", subject, str(error))
     except AwsError as error:
-        if error.passing or error.code in ("NoCredentialsError", "AuthFailure", "ExpiredToken"):
+        if error.transient or error.code in ("NoCredentialsError", "AuthFailure", "ExpiredToken"):
             raise
         yield CheckResult("error", subject, _missing(error) if error.denied else str(error))
 

@@ -18,7 +18,7 @@ class SavedProgress(Generic[P]):
     progress: P
     save: Save
 
-    def note(self, **changes: Any) -> None:
+    def update(self, **changes: Any) -> None:
         if (changed := replace(self.progress, **changes)) != self.progress:
             self.save(msgspec.to_builtins(changed))
             self.progress = changed

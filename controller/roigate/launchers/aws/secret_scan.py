@@ -1,4 +1,4 @@
-"""Telling from its content that a file must stay on this machine, whatever it is called."""
+"""Scanning a file's content for secrets, which keep it on this machine whatever it is called."""
 
 import bz2
 import gzip
@@ -18,7 +18,7 @@ MAX_MEMBERS = 200
 
 _LEDGER, _CONFIG = NEVER_NEEDED = "a copy of a ledger", "a roigate config"
 # Matched in lower case. A SQLite file and the dumps of both databases all begin with their tables.
-_SIGNS = {
+_SIGNATURES = {
     _LEDGER: rb'create table [\w." ]*models"? \([^;]{0,400}decided_revision',
     "a private key": rb"private key( block)?-----[\\rn\s]+(proc-type|[a-z0-9+/]{40})",
     "an AWS secret key": (
@@ -36,7 +36,7 @@ def sensitive_content(path: Path, secrets: Sequence[str]) -> str | None:
             if ".toml" in path.suffixes and b"[models." in head and b"loss_value" in head:
                 return _CONFIG
             lowered = head.lower()
-            for what, sign in _SIGNS.items():
+            for what, sign in _SIGNATURES.items():
                 if re.search(sign, lowered):
                     return what
             if any(secret.encode() in head for secret in secrets):

@@ -1,4 +1,4 @@
-"""One EC2 job at one tick: what starting an attempt and watching it have in common."""
+"""The base class of starting an attempt and polling it, for one EC2 job at one tick."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -11,7 +11,7 @@ from roigate.launchers.aws.ec2.placement import Planner
 from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.state import LaunchAttempt, Progress, Terms
 from roigate.launchers.aws.saved_progress import SavedProgress
-from roigate.launchers.aws.timeouts import SETTLE
+from roigate.launchers.aws.timeouts import CONSISTENCY_DELAY
 
 
 class AttemptBase:
@@ -22,18 +22,20 @@ class AttemptBase:
         self.settings, self.terms = Ec2Settings.of(job), Terms.of(job)
         self.account = context.account.within(self.terms.region)
 
-    def amend(self, attempt: LaunchAttempt, **changes: Any) -> LaunchAttempt:
-        self.saved.note(current=(attempt := replace(attempt, **changes)))
+    def update_attempt(self, attempt: LaunchAttempt, **changes: Any) -> LaunchAttempt:
+        self.saved.update(current=(attempt := replace(attempt, **changes)))
         return attempt
 
     def launched(self, attempt: LaunchAttempt, instance: Instance) -> LaunchAttempt:
         """Note the attempt's instance. The launch is dated within what our own clock allows."""
-        self.saved.note(queued=False)
-        return self.amend(
+        self.saved.update(queued=False)
+        return self.update_attempt(
             attempt,
             request={},
             instance_id=instance.id,
-            launched_at=min(max(instance.launched_at, attempt.first_sent_at), attempt.last_sent_at + SETTLE),
+            launched_at=min(
+                max(instance.launched_at, attempt.first_sent_at), attempt.last_sent_at + CONSISTENCY_DELAY
+            ),
             volume_ids=instance.volume_ids or attempt.volume_ids,
             interface_ids=instance.interface_ids or attempt.interface_ids,
             missing_since=None,

@@ -12,7 +12,7 @@ from roigate.launchers.aws.ec2.run_instances import CONTROLLER_TAG, JOB_TAG, TOK
 from roigate.launchers.aws.ec2.state import Progress
 from roigate.launchers.aws.errors import AwsError
 
-_STANDING = ("pending", "running", "stopping", "stopped")
+_NOT_TERMINATED = ("pending", "running", "stopping", "stopped")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,12 +52,12 @@ class Instance:
 
     @property
     def gone(self) -> bool:
-        return self.state not in _STANDING
+        return self.state not in _NOT_TERMINATED
 
 
 def find(account: Account, controller_id: str, token: str | None = None) -> list[Instance]:
     """Those launched with a token, in any state, or else all that still stand. Oldest first."""
-    narrow = (f"tag:{TOKEN_TAG}", [token]) if token else ("instance-state-name", list(_STANDING))
+    narrow = (f"tag:{TOKEN_TAG}", [token]) if token else ("instance-state-name", list(_NOT_TERMINATED))
     filters = [{"Name": n, "Values": v} for n, v in ((f"tag:{CONTROLLER_TAG}", [controller_id]), narrow)]
     reservations = account.items("ec2", "describe_instances", "Reservations", Filters=filters)
     found = [Instance.of(each) for reservation in reservations for each in reservation["Instances"]]

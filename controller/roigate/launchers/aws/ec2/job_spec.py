@@ -26,13 +26,13 @@ def user_data(region: str, bucket_name: str, job_id: str, attempt: int, minutes:
     """It holds none of the user's text, so it has no secrets and stays far below the limit of 16 KB."""
     values = {
         "AWS_DEFAULT_REGION": region,
-        "order": bucket.order_uri(bucket_name, job_id),
+        "order": bucket.spec_uri(bucket_name, job_id),
         "attempt": attempt,
         "minutes": minutes,
         "gpu": int(gpu),
     }
     lines = "".join(f"{name}={shlex.quote(str(value))}\n" for name, value in values.items())
-    return f"#!/bin/bash\n{lines}{_beside('user_data.sh')}"
+    return f"#!/bin/bash\n{lines}{_read_sibling('user_data.sh')}"
 
 
 def code_of(context: AwsContext, settings: Ec2Settings) -> Bundle:
@@ -55,9 +55,9 @@ def code_of(context: AwsContext, settings: Ec2Settings) -> Bundle:
     return code
 
 
-def place_order(context: AwsContext, bucket_name: str, job: Job, settings: Ec2Settings) -> None:
+def upload_job(context: AwsContext, bucket_name: str, job: Job, settings: Ec2Settings) -> None:
     """Upload all that the job's workers need. Raises InputError for what cannot be sent."""
-    uri = bucket.order_uri(bucket_name, job.id)
+    uri = bucket.spec_uri(bucket_name, job.id)
     settings.check(context.folder)
     artifacts = [job.environment.get("ROIGATE_PREVIOUS", "")]
     code = code_of(context, settings)
@@ -81,7 +81,7 @@ def place_order(context: AwsContext, bucket_name: str, job: Job, settings: Ec2Se
                 pack(files, packed)
                 packed.seek(0)
                 bucket.put(context.account, f"{uri}/{name}.tar.gz", packed)
-    order = {
+    spec = {
         "command": settings.command,
         "image": settings.image,
         "python": settings.worker_python,
@@ -96,7 +96,7 @@ def place_order(context: AwsContext, bucket_name: str, job: Job, settings: Ec2Se
         "results": bucket.result_uri(bucket_name, job.id),
         "checkpoints": bucket.checkpoint_uri(bucket_name, job.id),
     }
-    bucket.put(context.account, f"{uri}/job.json", json.dumps(order).encode())
+    bucket.put(context.account, f"{uri}/job.json", json.dumps(spec).encode())
     bucket.put(context.account, f"{uri}/worker.pyz", _worker_program())
 
 
@@ -116,7 +116,7 @@ def _made_here(context: AwsContext, path: Path) -> bool:
 def _worker_program() -> bytes:
     """`worker.py` and the modules that it imports, as one archive that Python runs."""
     with ZipFile(content := BytesIO(), "w") as archive:
-        archive.writestr("__main__.py", _beside("worker.py"))
+        archive.writestr("__main__.py", _read_sibling("worker.py"))
         for package in ("roigate", "roigate/launchers"):
             archive.writestr(f"{package}/__init__.py", "")
         for module in (masking, outputs):
@@ -127,5 +127,5 @@ def _worker_program() -> bytes:
 
 
 @cache
-def _beside(name: str) -> str:
+def _read_sibling(name: str) -> str:
     return Path(__file__).with_name(name).read_text()

@@ -15,20 +15,20 @@ from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.instances import end_orphans
 from roigate.launchers.aws.ec2.job_checks import check_files, check_image
 from roigate.launchers.aws.ec2.placement import Planner
-from roigate.launchers.aws.ec2.poll_attempt import Watcher
+from roigate.launchers.aws.ec2.poll_attempt import AttemptPoller
 from roigate.launchers.aws.ec2.settings import Ec2Settings
-from roigate.launchers.aws.ec2.start_attempt import Starter
+from roigate.launchers.aws.ec2.start_attempt import AttemptStarter
 from roigate.launchers.aws.ec2.state import Progress, Terms
 from roigate.launchers.aws.ec2.subnets import known_subnets, look_up_subnets
 from roigate.launchers.aws.errors import AwsError
 from roigate.launchers.aws.orphans import Sweeper
 from roigate.launchers.aws.preflight import check_access, try_ec2
 from roigate.launchers.aws.saved_progress import SavedProgress
-from roigate.launchers.aws.timeouts import PATIENCE, FailureStreak
+from roigate.launchers.aws.timeouts import ALERT_AFTER, FailureStreak
 from roigate.launchers.base import BaseLauncher, LauncherContext
 from roigate_pricing import PricingError
 
-OVERTIME = timedelta(hours=1)
+DEADLINE_GRACE = timedelta(hours=1)
 """How long past its deadline a job goes on asking for an instance."""
 
 
@@ -49,44 +49,44 @@ class Ec2Launcher(BaseLauncher):
 
     def advance(self, job: Job, now: datetime, save: Save) -> Outcome | None:
         saved, settings, terms = SavedProgress(Progress.of(job), save), Ec2Settings.of(job), Terms.of(job)
-        trouble: Exception | None = None
+        failure: Exception | None = None
         try:
             self._step(job, saved, now)
         except (LedgerError, SupersededError):
             raise
         except Exception as error:
             # Whatever it is, the job must still come to an end.
-            trouble = error
+            failure = error
 
         progress = saved.progress
         if _over(progress, settings):
             return self._outcome(job, terms, progress, "", now)
-        passing = _passing(trouble)
-        failing = FailureStreak.after(progress.failing, now) if trouble else None
+        transient = _is_transient(failure)
+        failing = FailureStreak.after(progress.failing, now) if failure else None
         warning = progress.quota or None
-        if failing and (not passing or failing.should_alert(now)):
-            warning = f"The {job.kind} job {job.id} is held up: {trouble}"
+        if failing and (not transient or failing.should_alert(now)):
+            warning = f"The {job.kind} job {job.id} is held up: {failure}"
         if attempt := progress.current:
             latest_end = attempt.last_sent_at + timedelta(seconds=terms.limit_seconds)
             if failing and failing.should_give_up(now) and now > latest_end:
                 lost = replace(attempt, launched_at=attempt.last_sent_at, ended_at=latest_end)
                 lost = replace(lost, usd_per_hour=attempt.ceiling_usd_per_hour, price_changes=())
-                cause = f"it could not be followed, so it is booked at its worst case: {trouble}"
+                cause = f"it could not be followed, so it is booked at its worst case: {failure}"
                 return self._outcome(job, terms, replace(progress, ended=(*progress.ended, lost)), cause, now)
-            saved.note(failing=failing, warning=warning)
+            saved.update(failing=failing, warning=warning)
             return None
 
-        if not passing:
-            return self._outcome(job, terms, progress, str(trouble), now)
+        if not transient:
+            return self._outcome(job, terms, progress, str(failure), now)
         deadline = job.created_at + timedelta(seconds=terms.deadline_seconds)
-        waiting_since, why = progress.waiting_since or now, trouble or "no pool that fits has capacity"
-        if progress.queued and not trouble:
+        waiting_since, why = progress.waiting_since or now, failure or "no pool that fits has capacity"
+        if progress.queued and not failure:
             why = "roigate's other workers fill the account's quota, and it waits for them"
-        if now > max(deadline, waiting_since, progress.last_queued_at or deadline) + OVERTIME:
+        if now > max(deadline, waiting_since, progress.last_queued_at or deadline) + DEADLINE_GRACE:
             return self._outcome(job, terms, progress, f"it got no instance by its deadline: {why}", now)
-        if now > deadline and now - waiting_since >= PATIENCE:
+        if now > deadline and now - waiting_since >= ALERT_AFTER:
             warning = f"The {job.kind} job {job.id} is past its deadline and has no instance: {why}"
-        saved.note(failing=failing, waiting_since=waiting_since, warning=warning)
+        saved.update(failing=failing, waiting_since=waiting_since, warning=warning)
         return None
 
     def sweep(self, now: datetime) -> Sequence[str]:
@@ -111,9 +111,9 @@ class Ec2Launcher(BaseLauncher):
         return end_orphans(self.context)
 
     def _step(self, job: Job, saved: SavedProgress[Progress], now: datetime) -> None:
-        starter = Starter(self.context, self.planner, job, saved, now)
+        starter = AttemptStarter(self.context, self.planner, job, saved, now)
         attempt = saved.progress.current
-        if attempt and not Watcher(self.context, self.planner, job, saved, now).watch(attempt):
+        if attempt and not AttemptPoller(self.context, self.planner, job, saved, now).poll(attempt):
             starter.resolve(attempt)
         elif saved.progress.current is None and not _over(saved.progress, starter.settings):
             starter.start()
@@ -166,11 +166,11 @@ class Ec2Launcher(BaseLauncher):
         )
 
 
-def _passing(trouble: Exception | None) -> bool:
+def _is_transient(failure: Exception | None) -> bool:
     """Stale prices pass, as does a throttled call. A fault in the set-up needs a person."""
-    if isinstance(trouble, AwsError):
-        return trouble.passing or trouble.kind in ("token-used", "token-ended")
-    return trouble is None or isinstance(trouble, TemporaryError)
+    if isinstance(failure, AwsError):
+        return failure.transient or failure.kind in ("token-used", "token-ended")
+    return failure is None or isinstance(failure, TemporaryError)
 
 
 def _over(progress: Progress, settings: Ec2Settings) -> bool:

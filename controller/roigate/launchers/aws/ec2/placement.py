@@ -110,8 +110,8 @@ class Planner:
         )
         placement = place(shortlist, needs, work, now=now, experience=experience, runs=runs)
         options, best = placement.options, placement.options[0]
-        sure = [option.worst_case_usd for option in options if option.pool.market == ON_DEMAND]
-        fallback_usd = max((usd for usd in sure if usd <= HEADROOM * sure[0]), default=0.0)
+        on_demand_usd = [option.worst_case_usd for option in options if option.pool.market == ON_DEMAND]
+        fallback_usd = max((usd for usd in on_demand_usd if usd <= HEADROOM * on_demand_usd[0]), default=0.0)
         allowance_usd = max(fallback_usd, best.worst_case_usd)
         if best.pool.market == SPOT and settings.retries:
             # One attempt at spot's ceiling, and as much again at today's price for those that are cut short.

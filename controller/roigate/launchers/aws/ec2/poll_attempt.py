@@ -1,4 +1,4 @@
-"""Following one attempt until its instance has gone. Success is a report in S3, never an instance's state."""
+"""Polling one attempt until its instance has gone. Success is a report in S3, never an instance's state."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -14,12 +14,12 @@ from roigate.launchers.aws.ec2.sizing import worker_minutes
 from roigate.launchers.aws.ec2.spot_history import record_attempt
 from roigate.launchers.aws.ec2.state import LaunchAttempt
 from roigate.launchers.aws.errors import AwsError
-from roigate.launchers.aws.timeouts import SETTLE
+from roigate.launchers.aws.timeouts import CONSISTENCY_DELAY
 from roigate_pricing import SPOT, PricingError
 
 BOOT = timedelta(minutes=2)
 """From the launch until the worker has set its own timer."""
-SILENCE = timedelta(minutes=15)
+FIRST_REPORT_TIMEOUT = timedelta(minutes=15)
 POWER_OFF = timedelta(seconds=15)
 
 _RECLAIMED = "Server.SpotInstanceTermination"
@@ -27,14 +27,14 @@ _ABORTED = (
     "AWS gave up on the launch: check the account's EBS quota, and that roigate may use the KMS keys of the "
     "AMI and of EBS encryption by default"
 )
-_UNHEARD = (
+_NO_REPORT = (
     "the worker never reported: check that its subnet reaches S3, that aws.instance_profile may use the "
     "bucket, and that the AMI has cloud-init, python3 and the AWS CLI"
 )
 
 
-class Watcher(AttemptBase):
-    def watch(self, attempt: LaunchAttempt) -> bool:
+class AttemptPoller(AttemptBase):
+    def poll(self, attempt: LaunchAttempt) -> bool:
         """Bring the attempt up to date. False if nothing shows that it was ever launched."""
         try:
             found = find(self.account, self.context.controller_id, attempt.token)
@@ -63,7 +63,7 @@ class Watcher(AttemptBase):
         reported_at: datetime | None,
     ) -> None:
         age = timedelta(seconds=attempt.seconds(self.now))
-        busy = not report.done if report else age < SILENCE
+        busy = not report.done if report else age < FIRST_REPORT_TIMEOUT
         if instance.running and busy and self.now < self._limit(attempt):
             self._follow_price(attempt)
             return
@@ -76,14 +76,14 @@ class Watcher(AttemptBase):
         self, attempt: LaunchAttempt, report: WorkerResult | None, reported_at: datetime | None
     ) -> None:
         """A new instance may not be listed yet, a listing can miss one, and an old one drops out."""
-        attempt = self.amend(
+        attempt = self.update_attempt(
             attempt,
             request={},
             launched_at=attempt.launched_at or attempt.first_sent_at,
             missing_since=attempt.missing_since or self.now,
         )
         over = self.now >= self._limit(attempt) or (report is not None and report.done)
-        if not over and self.now - (attempt.missing_since or self.now) < SETTLE:
+        if not over and self.now - (attempt.missing_since or self.now) < CONSISTENCY_DELAY:
             return
         if attempt.instance_id:
             try:
@@ -110,18 +110,18 @@ class Watcher(AttemptBase):
         elif report is None and reason.startswith("Client.") and not reason.endswith("InitiatedShutdown"):
             error, again = f"{_ABORTED} ({reason})", False
         elif report is None:
-            error, again = f"{_UNHEARD} ({reason})", False
+            error, again = f"{_NO_REPORT} ({reason})", False
         elif hours * 60 >= worker_minutes(self.settings):
             error, again = "its worker ran past timeout and overhead, and was stopped", False
         else:
             error, again = f"its instance ended before the command did ({reason})", False
         attempt = replace(attempt, reclaimed=spot and reason == _RECLAIMED, error=error, again=again)
-        self.saved.note(
+        self.saved.update(
             current=None, ended=(*self.saved.progress.ended, attempt), refused=(), waiting_since=None
         )
         at = attempt.launched_at or attempt.first_sent_at
-        lesson = roigate_pricing.Attempt(attempt.pool, at, "interrupted" if again else "ended", hours)
-        record_attempt(self.context, lesson)
+        observed = roigate_pricing.Attempt(attempt.pool, at, "interrupted" if again else "ended", hours)
+        record_attempt(self.context, observed)
 
     def _follow_price(self, attempt: LaunchAttempt) -> None:
         """Spot is billed each hour at the price in force when that hour begins."""
@@ -133,7 +133,7 @@ class Watcher(AttemptBase):
             changes = attempt.price_changes
             if price != (changes[-1][1] if changes else attempt.usd_per_hour):
                 attempt = replace(attempt, price_changes=(*changes, (attempt.seconds(self.now), price)))
-        self.saved.note(current=attempt)
+        self.saved.update(current=attempt)
 
     def _limit(self, attempt: LaunchAttempt) -> datetime:
         start = attempt.launched_at or attempt.last_sent_at

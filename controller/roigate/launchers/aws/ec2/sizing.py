@@ -1,4 +1,4 @@
-"""What a job's settings imply about its worker."""
+"""The size of a job's worker: its time limit, hardware, disk and traffic."""
 
 from collections.abc import Iterable
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""What spot pools have done. Every model's attempts go into one record, since all draw on the same pools."""
+"""The history of spot pools. Every model's attempts go into one record, since all use the same pools."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""Getting an instance for a job, and never two.
+"""Starting an attempt: one instance for a job, and never two.
 
 Every send is saved first, and a save fails if a rival has changed the job. A new token is used only when
 the last one is known to have launched nothing.
@@ -8,14 +8,14 @@ import roigate_pricing
 from roigate.domain.errors import InputError
 from roigate.launchers.aws.ec2.attempt_base import AttemptBase
 from roigate.launchers.aws.ec2.instances import Instance
-from roigate.launchers.aws.ec2.job_spec import place_order
+from roigate.launchers.aws.ec2.job_spec import upload_job
 from roigate.launchers.aws.ec2.quotas import filled_by_our_workers
 from roigate.launchers.aws.ec2.run_instances import Image, find_image, launch_request
 from roigate.launchers.aws.ec2.spot_history import record_attempt
 from roigate.launchers.aws.ec2.state import LaunchAttempt
 from roigate.launchers.aws.ec2.subnets import Subnet, look_up_subnets, subnet_in
 from roigate.launchers.aws.errors import AwsError
-from roigate.launchers.aws.timeouts import MAX_SENDS, SETTLE, TOKEN_LIFE
+from roigate.launchers.aws.timeouts import CONSISTENCY_DELAY, MAX_SENDS, TOKEN_LIFETIME
 from roigate_pricing import Option
 from roigate_pricing.families import has_nvidia_gpu
 
@@ -23,12 +23,12 @@ MAX_REFUSALS = 30
 """In one round of asking, for one job."""
 
 
-class Starter(AttemptBase):
+class AttemptStarter(AttemptBase):
     def start(self) -> None:
         """Try the pools that are worth it now. Raises InputError or AwsError if waiting cannot help."""
         context, saved = self.context, self.saved
-        if context.closed:
-            raise InputError(context.closed)
+        if context.launch_blocked:
+            raise InputError(context.launch_blocked)
         if context.account.region != self.terms.region:
             raise InputError("aws.region has changed since the job was priced")
         subnets = look_up_subnets(context)
@@ -48,47 +48,47 @@ class Starter(AttemptBase):
                     return
                 if saved.progress.barred != barred:
                     break
-        saved.note(refused=(), queued=False)
+        saved.update(refused=(), queued=False)
 
     def resolve(self, attempt: LaunchAttempt) -> None:
         """For a send with no answer, and with no sign of its instance: send it again, or let it go."""
-        fresh = attempt.sends < MAX_SENDS and self.now - attempt.first_sent_at < TOKEN_LIFE
-        if fresh and not (attempt.refusal or self.context.closed):
-            attempt = self.amend(attempt, sends=attempt.sends + 1, last_sent_at=self.now)
+        fresh = attempt.sends < MAX_SENDS and self.now - attempt.first_sent_at < TOKEN_LIFETIME
+        if fresh and not (attempt.refusal or self.context.launch_blocked):
+            attempt = self.update_attempt(attempt, sends=attempt.sends + 1, last_sent_at=self.now)
             try:
                 self._send(attempt)
             except AwsError as error:
-                if error.passing:
+                if error.transient:
                     raise
                 # An earlier send, ours or a rival's, may still be on its way, so there is no moving on yet.
-                self.amend(attempt, refusal=error.kind)
-        elif self.now - attempt.last_sent_at > SETTLE:
-            self.saved.note(current=None)
+                self.update_attempt(attempt, refusal=error.kind)
+        elif self.now - attempt.last_sent_at > CONSISTENCY_DELAY:
+            self.saved.update(current=None)
 
     def _try(self, option: Option, subnet: Subnet, image: Image) -> bool:
         """False if the pool or its market refuses, and another is to be tried."""
         saved, pool = self.saved, option.pool
         attempt = self._attempt(option, subnet, image)
         if not saved.progress.uploaded:
-            place_order(self.context, self.terms.bucket, self.job, self.settings)
-        saved.note(uploaded=True, tokens=saved.progress.tokens + 1, current=attempt)
+            upload_job(self.context, self.terms.bucket, self.job, self.settings)
+        saved.update(uploaded=True, tokens=saved.progress.tokens + 1, current=attempt)
         try:
             self._send(attempt)
         except AwsError as error:
             if error.kind in ("unknown", "token-used", "token-ended"):
                 raise
             if error.kind == "quota":
-                saved.note(current=None)
+                saved.update(current=None)
                 if filled_by_our_workers(self.context, pool, error, self.now):
-                    saved.note(refused=(), queued=True, last_queued_at=self.now)
+                    saved.update(refused=(), queued=True, last_queued_at=self.now)
                     return True
                 quota = f"{pool.market} {pool.instance_type} is over this account's quota: {error}"
-                saved.note(barred=(*saved.progress.barred, pool.market), quota=quota)
+                saved.update(barred=(*saved.progress.barred, pool.market), quota=quota)
                 return False
             if error.kind != "capacity":
-                saved.note(current=None)
+                saved.update(current=None)
                 raise
-            saved.note(current=None, refused=(*saved.progress.refused, pool))
+            saved.update(current=None, refused=(*saved.progress.refused, pool))
             record_attempt(self.context, roigate_pricing.Attempt(pool, self.now, "refused"))
             return False
         return True

@@ -1,4 +1,4 @@
-"""What the ledger holds of an EC2 job: the terms of its quote, and each attempt."""
+"""The state of an EC2 job in the ledger: the terms of its quote, and each attempt."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -25,7 +25,13 @@ from roigate.launchers.aws.ec2.sizing import transfer_usd
 from roigate.launchers.aws.errors import AwsError
 from roigate.launchers.aws.sagemaker.settings import PIPELINE_VARIABLES, SageMakerSettings
 from roigate.launchers.aws.saved_progress import SavedProgress
-from roigate.launchers.aws.timeouts import BLIND, MAX_SENDS, SETTLE, TOKEN_LIFE, FailureStreak
+from roigate.launchers.aws.timeouts import (
+    CONSISTENCY_DELAY,
+    GIVE_UP_AFTER,
+    MAX_SENDS,
+    TOKEN_LIFETIME,
+    FailureStreak,
+)
 from roigate.launchers.masking import Mask
 from roigate.launchers.outputs import MAX_RESULT_BYTES, RESULT_FILE, result_text
 
@@ -71,7 +77,7 @@ class PipelineRun:
             outcome = self._follow(self._saved.progress.arn) if self._saved.progress.arn else None
         except AwsError as error:
             return self._failing(error)
-        self._saved.note(failing=None, warning=None)
+        self._saved.update(failing=None, warning=None)
         return outcome
 
     def _request(self) -> None:
@@ -86,7 +92,7 @@ class PipelineRun:
         if "ROIGATE_OUTPUT" in used and context.bucket:
             values["ROIGATE_OUTPUT"] = f"{bucket.result_uri(context.bucket, job.id)}/1/output"
         if "ROIGATE_INPUT" in used and context.bucket and job.input_folder:
-            values["ROIGATE_INPUT"] = f"{bucket.order_uri(context.bucket, job.id)}/input"
+            values["ROIGATE_INPUT"] = f"{bucket.spec_uri(context.bucket, job.id)}/input"
             with sending():
                 for name, path in folder_files(Path(job.input_folder)).items():
                     bucket.put(self._account, f"{values['ROIGATE_INPUT']}/{name}", path.read_bytes())
@@ -101,7 +107,7 @@ class PipelineRun:
                 for name, text in texts.items()
             ],
         }
-        self._saved.note(
+        self._saved.update(
             request=request,
             artifact=values["ROIGATE_OUTPUT"] or None,
             result_uri=values["ROIGATE_RESULT"] or None,
@@ -110,17 +116,17 @@ class PipelineRun:
     def _start(self) -> None:
         at, now = self._saved.progress, self._now
         if at.sends and (arn := self._find()):
-            self._saved.note(arn=arn)
+            self._saved.update(arn=arn)
             return
-        stale = at.sends >= MAX_SENDS or (at.sends and now - at.first_sent_at > TOKEN_LIFE)
-        if cause := at.refusal or self._context.closed or (stale and "SageMaker never answered"):
+        stale = at.sends >= MAX_SENDS or (at.sends and now - at.first_sent_at > TOKEN_LIFETIME)
+        if cause := at.refusal or self._context.launch_blocked or (stale and "SageMaker never answered"):
             # An earlier send, ours or a rival's, may still be on its way.
-            if not at.sends or now - at.last_sent_at > SETTLE:
+            if not at.sends or now - at.last_sent_at > CONSISTENCY_DELAY:
                 raise InputError(cause)
             return
         if not at.request:
             self._request()
-        self._saved.note(
+        self._saved.update(
             sends=at.sends + 1, first_sent_at=at.first_sent_at if at.sends else now, last_sent_at=now
         )
         try:
@@ -129,18 +135,18 @@ class PipelineRun:
             )
         except AwsError as error:
             if error.kind == "quota" and self._others_are_running():
-                self._saved.note(sends=at.sends)
+                self._saved.update(sends=at.sends)
                 return
             if error.kind != "unknown":
-                self._saved.note(sends=at.sends, refusal="" if error.passing else self._masked(error))
+                self._saved.update(sends=at.sends, refusal="" if error.transient else self._masked(error))
             raise
-        self._saved.note(arn=reply["PipelineExecutionArn"])
+        self._saved.update(arn=reply["PipelineExecutionArn"])
 
     def _others_are_running(self) -> bool:
         """Their executions then fill the quota, which is free again when they end."""
         return any(
             job.id != self._job.id and job.quote.launcher == "sagemaker" and job.progress.get("sends")
-            for job in self._context.store.recent_jobs(self._now - SETTLE)
+            for job in self._context.store.recent_jobs(self._now - CONSISTENCY_DELAY)
         )
 
     def _masked(self, text: object) -> str:
@@ -164,11 +170,11 @@ class PipelineRun:
         found = self._account.call("sagemaker", "describe_pipeline_execution", PipelineExecutionArn=arn)
         status = found["PipelineExecutionStatus"]
         if status in ("Executing", "Stopping"):
-            began = min(max(found["CreationTime"], at.first_sent_at), at.last_sent_at + SETTLE)
+            began = min(max(found["CreationTime"], at.first_sent_at), at.last_sent_at + CONSISTENCY_DELAY)
             if status == "Executing" and now - began >= timeout:
-                self._saved.note(stopped=True)
+                self._saved.update(stopped=True)
                 stop_execution(self._account, arn)
-            elif at.stopped and now - began > timeout + BLIND:
+            elif at.stopped and now - began > timeout + GIVE_UP_AFTER:
                 return self._ended((now - began).total_seconds(), "it did not stop when asked to")
             return None
         error = "" if status == "Succeeded" else f"the pipeline ended as {status}"
@@ -183,7 +189,7 @@ class PipelineRun:
     def _failing(self, error: AwsError) -> Outcome | None:
         at, now = self._saved.progress, self._now
         failing, limit_seconds = FailureStreak.after(at.failing, now), self._job.quote.terms["limit_seconds"]
-        if not at.sends and (not error.passing or failing.should_give_up(now)):
+        if not at.sends and (not error.transient or failing.should_give_up(now)):
             raise InputError(str(error))
         if at.arn and now - at.last_sent_at >= self._settings.timeout:
             with suppress(AwsError):
@@ -192,9 +198,9 @@ class PipelineRun:
             return self._ended(
                 limit_seconds, f"it could not be followed, so it is booked at its worst case: {error}"
             )
-        loud = not error.passing or failing.should_alert(now)
+        should_alert = not error.transient or failing.should_alert(now)
         warning = self._masked(f"Job {self._job.id} is held up: {error}")
-        self._saved.note(failing=failing, warning=warning if loud else None)
+        self._saved.update(failing=failing, warning=warning if should_alert else None)
         return None
 
     def _ended(self, seconds: float, error: str) -> Outcome:
