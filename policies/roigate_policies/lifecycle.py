@@ -7,12 +7,15 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from roigate_policies.api import HISTORY_WINDOWS, RECENT_VERSIONS, Recipe, Snapshot
 from roigate_policies.history import Version, Window
 
 Measure = Callable[[int, Sequence[Version]], Window | None]
 """A window's evidence on these versions, of which the first served it. None if it has no labels."""
+
+_TRAINED_AT = attrgetter("trained_at")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,8 +87,7 @@ class Lifecycle:
             self._reveal(due)
         self._offers = recipes or (Recipe("", retrain_usd, self._conditions.training_windows),)
         conditions, gap = self._conditions, self._conditions.schedule_windows
-        shown = map(self.versions.__getitem__, {self._serving, *self._recent, *self._last_named})
-        versions = tuple(sorted(shown, key=lambda version: version.trained_at))
+        versions = self._shown_versions()
         return Snapshot(
             model=self._model,
             now=now,
@@ -127,6 +129,10 @@ class Lifecycle:
         self._mark_served()
         self.served.append(self._serving)
 
+    def _shown_versions(self) -> tuple[Version, ...]:
+        names = {self._serving, *self._recent, *self._last_named}
+        return tuple(sorted(map(self.versions.__getitem__, names), key=_TRAINED_AT))
+
     def _finish_training(self) -> None:
         if self._training is None or self._training.ready_at > self.window:
             return
@@ -145,10 +151,14 @@ class Lifecycle:
         served = self.versions[self.served[index]]
         asked = (self.versions[name] for name in self._to_score if name != served.name)
         # A version cannot be judged on a window from before its training.
-        others = sorted((v for v in asked if v.trained_at <= index), key=lambda version: version.trained_at)
+        others = sorted((v for v in asked if v.trained_at <= index), key=_TRAINED_AT)
         if (known := self._measure(index, [served, *others])) is None:
             return
         self.scored[index] = others
+        self._last_named.update(dict.fromkeys(known.losses, index))
+        if len(self._known) == HISTORY_WINDOWS:
+            oldest = self._known[0]
+            for name in oldest.losses:
+                if self._last_named[name] == oldest.index:
+                    del self._last_named[name]
         self._known.append(known)
-        named, oldest = self._last_named | dict.fromkeys(known.losses, index), self._known[0].index
-        self._last_named = {name: last for name, last in named.items() if last >= oldest}

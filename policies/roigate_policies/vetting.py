@@ -91,6 +91,8 @@ def _scored(value: object, known: set[str]) -> tuple[str, ...]:
 
 
 def _number(field: str, value: object) -> float:
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
     plain = _unboxed(value)
     if isinstance(plain, int | float) and not isinstance(plain, bool):
         with suppress(OverflowError):

@@ -18,7 +18,7 @@ COMMANDS = {
     "paper": "paper --data rows.csv --target y",
 }
 DECIDING = {"simulate": "saved", "sweep": "net", "unpriced": "best choice", "paper": "Verdict"}
-PHONE = {"width": 390, "height": 844}
+PHONE, SHEET = {"width": 390, "height": 844}, {"width": 718, "height": 1_000}
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_the_paper_page_leads_with_the_verdicts(page, reports):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_a_page_is_in_plain_words_and_keeps_its_answer_on_a_phone(page, reports, name):
+def test_a_page_is_in_plain_words_and_keeps_its_answer_on_a_phone_and_in_print(page, reports, name):
     page.set_viewport_size(PHONE)
     opened(page, reports, name)
     words = " ".join(page.locator("main p, main th, main td").all_text_contents())
@@ -95,3 +95,12 @@ def test_a_page_is_in_plain_words_and_keeps_its_answer_on_a_phone(page, reports,
     assert within_the_page(page.locator("th", has_text=DECIDING[name]).first)
     plot = drawn(page, page.locator("figure h3").first.text_content())
     assert fits_the_screen(page) and within_the_page(plot.locator("svg").first)
+    assert plot.locator(".nsewdrag").bounding_box()["height"] > 100
+
+    page.evaluate("() => document.querySelectorAll('details').forEach(each => each.open = false)")
+    page.set_viewport_size(SHEET)
+    page.emulate_media(media="print")
+    page.evaluate("() => dispatchEvent(new Event('beforeprint'))")
+    for last in page.locator("th:last-child").all():
+        assert last.is_visible() and within_the_page(last)
+    assert all(map(within_the_page, page.locator(".plot svg:first-child").all()))

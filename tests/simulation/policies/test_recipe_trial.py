@@ -1,9 +1,8 @@
 import json
-import tomllib
 
 import pytest
 
-from roigate.domain.settings.model import ModelSettings
+from roigate.config.load import load_config
 from roigate.simulation.learners.catalog import make_learner
 from roigate.simulation.learners.ridge import Ridge
 from roigate.simulation.parallel import quietly
@@ -24,7 +23,7 @@ def simulate(roigate, tmp_path):
     return lambda options, **more: roigate(*f"{DATA} {options}".split(), **more)
 
 
-def test_history_lengths_and_strategies_are_ranked_and_the_config_is_valid(simulate):
+def test_history_lengths_and_strategies_are_ranked_and_the_config_is_valid(simulate, tmp_path):
     trial = json.loads(simulate("--row-time 1h --json").stdout)["recipe_trial"]
     names = [each["name"] for each in trial["recipes"]]
     assert {*names} == {"last-40", "last-160", "last-640", "incremental", "summary", "batch", "summary-batch"}
@@ -34,9 +33,9 @@ def test_history_lengths_and_strategies_are_ranked_and_the_config_is_valid(simul
     alone = simulate(f"--buffer-rows 40 --first-rows 160 --policy periodic:every={best['every']} --json")
     assert best["name"] == "last-40"
     assert best["total_usd"] == pytest.approx(json.loads(alone.stdout)["runs"][0]["total_usd"])
-    model = tomllib.loads(trial["config"])["models"]["y"]
-    assert [model["train"]["command"][-1], *model.pop("recipes")] == trial["suggested"] == names[:3]
-    settings = ModelSettings.model_validate(model)
+    (tmp_path / "roigate.toml").write_text(trial["config"])
+    settings = load_config(tmp_path / "roigate.toml").models["y"]
+    assert [job.command[-1] for job in settings.all_recipes.values()] == trial["suggested"] == names[:3]
     assert (settings.window.total_seconds(), settings.train.extra_usd) == (20 * 3_600, 4)
 
 

@@ -2,6 +2,8 @@
 "use strict";
 
 const plots = (() => {
+  const LEGEND_PX = 40;
+
   function draw(element) {
     const { data, layout } = JSON.parse(element.dataset.figure);
     const style = getComputedStyle(element);
@@ -22,6 +24,16 @@ const plots = (() => {
       uirevision: "kept",
     });
     Plotly.react(element, data, layout, { displayModeBar: false, responsive: true, showTips: false });
+    makeRoomForLegend(element);
+  }
+
+  // On a narrow screen a legend runs to many lines, and would leave little height for the plot itself.
+  function makeRoomForLegend(element) {
+    const extra = (element.querySelector(".legend .scrollbox")?.getBBox().height ?? 0) - LEGEND_PX;
+    if (extra <= 0 && !element.style.height) return;
+    element.style.height = "";
+    if (extra > 0) element.style.height = `${element.offsetHeight + extra}px`;
+    Plotly.relayout(element, { autosize: true });
   }
 
   const nearing = new IntersectionObserver(
@@ -38,6 +50,11 @@ const plots = (() => {
 
   all().forEach(show);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => all().forEach(show));
-  addEventListener("beforeprint", () => all().forEach(draw));
+  addEventListener("beforeprint", () => {
+    const folded = document.querySelectorAll("details:not([open])");
+    folded.forEach((section) => (section.open = true));
+    addEventListener("afterprint", () => folded.forEach((section) => (section.open = false)), { once: true });
+    all().forEach(draw);
+  });
   return { show };
 })();

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import fsum
 from typing import Protocol
 
@@ -86,6 +87,7 @@ class Replay:
         # Version 0 serves window 0, with no decision.
         self._model.end()
         self._state: State = {}
+        self._shown: dict[int, Window] = {}
 
     @property
     def retrains(self) -> Sequence[Version]:
@@ -95,22 +97,20 @@ class Replay:
         """Reveal what is known at the start of `window`, which counts from 1."""
         scenario, length = self._scenario, self._scenario.window_length
         recipes = tuple(
-            Recipe(recipe.name, _quoted(recipe.retrain_usd, window), scenario.training_windows)
+            Recipe(recipe.name, _price_usd(recipe.retrain_usd, window), scenario.training_windows)
             for recipe in scenario.recipes
         )
         snapshot = self._model.begin(
-            window_start(window, length), _quoted(scenario.retrain_usd, window), recipes
+            window_start(window, length), _price_usd(scenario.retrain_usd, window), recipes
         )
-        quote = Quote(
-            launcher="simulated",
-            expected=Cost(compute_usd=snapshot.retrain_usd),
-            worst_usd=snapshot.retrain_usd,
-            seconds=scenario.training_windows * length.total_seconds(),
-            source="simulation",
-            as_of=None,
+        seconds = scenario.training_windows * length.total_seconds()
+        return DecisionContext(
+            snapshot=snapshot,
+            state=self._state,
+            quote=_quote(snapshot.retrain_usd, seconds),
+            quotes={recipe.name: _quote(recipe.price_usd, seconds) for recipe in snapshot.recipes},
+            trained_at=window_start(snapshot.newest.trained_at, length),
         )
-        trained_at = window_start(snapshot.newest.trained_at, length)
-        return DecisionContext(snapshot=snapshot, state=self._state, quote=quote, trained_at=trained_at)
 
     def apply(self, window: int, advice: PolicyResult, decision: Decision) -> None:
         if advice.proposal is None:
@@ -119,7 +119,7 @@ class Replay:
         self._model.score(decision.score)
         self._model.serve(decision.serve)
         if decision.retrain:
-            self._model.train(advice.proposal.recipe, challenger=decision.challenger)
+            self._model.train(decision.recipe, challenger=decision.challenger)
         self._model.end()
 
     def result(self) -> PolicyRun:
@@ -147,6 +147,7 @@ class Replay:
 
     def _evidence(self, window: int, versions: Sequence[Version]) -> Window:
         known, drift = self._window(window, versions), self._scenario.drift
+        self._shown[window] = known
         return replace(known, drift=drift(versions[0].trained_at, window)) if drift else known
 
     def _hindsight(self) -> list[Window]:
@@ -157,19 +158,35 @@ class Replay:
         for window, version in enumerate(served):
             if window and window in starts:
                 previous = served[window - 1]
-            windows.append(
-                self._window(window, [version, served[0], previous, *model.scored.get(window, ())])
+            shown = self._shown.get(window) or self._window(window, [version])
+            losses = (
+                {version.name: shown.loss} | self._losses(window, [served[0], previous]) | dict(shown.losses)
             )
+            windows.append(Window(window, version.name, losses, shown.rows, shown.rows))
         return windows
 
     def _window(self, window: int, versions: Sequence[Version]) -> Window:
         """The first of `versions` served it."""
         rows = self._source.rows(window)
-        losses = {v.name: self._sources[v.recipe].loss(v.trained_at, window) for v in versions}
-        return Window(window, versions[0].name, losses, rows, rows)
+        return Window(window, versions[0].name, self._losses(window, versions), rows, rows)
+
+    def _losses(self, window: int, versions: Sequence[Version]) -> dict[str, float]:
+        return {v.name: self._sources[v.recipe].loss(v.trained_at, window) for v in versions}
 
 
-def _quoted(price: RetrainPrice, window: int) -> float:
+@lru_cache(maxsize=256)
+def _quote(cost_usd: float, seconds: float) -> Quote:
+    return Quote(
+        launcher="simulated",
+        expected=Cost(compute_usd=cost_usd),
+        worst_usd=cost_usd,
+        seconds=seconds,
+        source="simulation",
+        as_of=None,
+    )
+
+
+def _price_usd(price: RetrainPrice, window: int) -> float:
     return price(window) if callable(price) else price
 
 

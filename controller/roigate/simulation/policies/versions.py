@@ -54,11 +54,11 @@ class FittedVersions:
         return self.edges[window + 1] - self.edges[window]
 
     def loss(self, trained_at: int, window: int) -> float:
-        known, age = self._losses.get(trained_at, ()), window - trained_at
-        if age >= len(known):
+        known, age = self._losses.get(trained_at), window - trained_at
+        if known is None or age >= len(known):
             # Look ahead, since a version that is asked about once is usually asked about again.
             known = self.losses(trained_at, min(2 * age + 4, self.windows - trained_at))
-        return float(known[age])
+        return known.item(age)
 
     def losses(self, trained_at: int, count: int) -> Floats:
         known = self._losses.get(trained_at, np.empty(0))
