@@ -145,6 +145,7 @@ def _config(
     for position, recipe in enumerate(recipes):
         table = f"recipes.{recipe.name}" if position else "train"
         lines += ["", f"[{model.table}.{table}]  # {recipe.method}"]
+        lines += ['launcher = "local"'] * (not position)
         lines.append(f"command = {toml(['python', 'train.py', recipe.name])}")
         if usd is not None:
             lines.append(f"extra_usd = {usd * recipe.factor:.12g}")
