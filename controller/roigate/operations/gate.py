@@ -33,7 +33,6 @@ from roigate.operations.alerts.channels import channels
 from roigate.operations.alerts.delivery import deliver
 from roigate.operations.alerts.outage import OutageAlarm
 from roigate.operations.heartbeat import daemon_status
-from roigate.reports.loss_plot import RECENT_VERSIONS
 from roigate.wiring.app import App
 
 _ATTEMPTS = 5
@@ -117,11 +116,8 @@ def raise_alerts(app: App, answer: GateResult, now: datetime) -> list[Incident]:
 
 
 def _has_delivered(tx: Transaction, run: Job) -> bool:
-    runs, versions = (
-        tx.jobs.latest(run.model, "train", RECENT_JOBS),
-        tx.versions.recent(run.model, RECENT_VERSIONS),
-    )
-    return run.id in versions_of_runs(runs, versions)
+    runs = tx.jobs.latest(run.model, "train", RECENT_JOBS)
+    return run.id in versions_of_runs(runs, tx.versions.recent(run.model, 2 * RECENT_JOBS))
 
 
 def _evaluate(
