@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from roigate.audit.analysis import analyse
+from roigate.audit.summary import roughly
+from roigate.domain.state import VersionEntry
 from roigate.reports.return_plots import interval_plot
 from tests.audit.histories import MONTH_DAYS, Spells, World
 from tests.benchmarks.audit_accuracy import drawn, score
@@ -184,3 +186,42 @@ def test_old_logs_get_a_verdict_and_a_finding():
 def test_the_plot_has_one_mark_where_today_is_about_the_best(best, merged):
     drawing = repr(interval_plot(audit(World(every=7, best=best, **CLEAN), schedule="0 0 * * 1")))
     assert ("today, about best" in drawing) == merged
+
+
+def test_a_cheap_retrain_is_not_kept_beside_a_large_saving():
+    found = audit(World(logs="served", strength=0.4), train={"launcher": "external", "extra_usd": 0.25})
+    assert (found.verdict, found.staleness.method) == ("cannot-tell", "locked-sawtooth")
+    assert f"might save about ${found.saving.net_usd:,.0f} a month" in found.summary
+
+
+def test_no_verdict_contradicts_its_own_figures():
+    rng, verdicts = np.random.default_rng(5), set()
+    for seed in range(60):
+        drift, logs = rng.choice(["linear", "shocks", "none"]), rng.choice(["previous", "served"])
+        world = World(drift=drift, logs=logs, every=rng.choice([7, 10]), best=9, days=140, seed=seed)
+        guards = [{}, {"max_age": "4d"}, {"min_interval": "20d"}][seed % 3]
+        price_usd = world.retrain_usd * rng.choice([1e-4, 1, 1, 8])
+        found = audit(world, train={"launcher": "external", "extra_usd": price_usd}, **guards)
+        saving, longer = found.saving, found.best_interval_days > found.current_interval_days
+        verdicts.add(found.verdict)
+        if found.verdict == "keep":
+            today = next(p for p in found.costs if p.interval_days == found.current_interval_days)
+            assert abs(saving.net_usd) <= max(0.03 * today.total_usd, 5)
+            assert f"{roughly(saving.net_range_usd[1])} a month at most" in found.summary
+        elif found.verdict != "cannot-tell":
+            assert longer == (found.verdict == "slow-down")
+            assert saving.net_range_usd[0] >= 0 and saving.net_usd >= 5
+    assert len(verdicts) == 4
+
+
+def test_returns_count_a_retrain_that_never_served():
+    history = World(days=70, **CLEAN).history()
+    unserved = VersionEntry("tried", history.now - timedelta(days=2), cost_usd=500.0)
+    before, after = (
+        analyse(replace(history, versions=[*history.versions, *more]), 5.0).returns
+        for more in ([], [unserved])
+    )
+    gain_usd, cost_usd = (sum(getattr(e, key) for e in before.episodes) for key in ("gain_usd", "cost_usd"))
+    assert (before.unserved_usd, after.unserved_usd, after.mean_roi) == (0, 500, before.mean_roi)
+    assert after.net_usd == pytest.approx(gain_usd - cost_usd - 500)
+    assert after.pooled_roi == pytest.approx(gain_usd / (cost_usd + 500))

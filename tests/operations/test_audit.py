@@ -228,3 +228,17 @@ def test_making_the_first_version_is_spend_but_no_adaptation(site):
         s.tick(3 * DAY)
     spend = audit_model(s.app, "demand", s.now).spend
     assert (spend.total_usd, spend.adaptation_usd) == (9, 6)
+
+
+def test_a_failed_retrain_counts_once_whether_or_not_a_version_follows(make):
+    site = make(table("demand", policy="periodic:every=1"))
+    two_retrains(site)
+    net_usd = []
+    for status in ("failed", "succeeded"):
+        site.tick(DAY)
+        site.workers.finish(status)
+        site.tick(timedelta(minutes=1))
+        returns = site.status().returns
+        net_usd.append((returns.unserved_usd, returns.episodes[-1].cost_usd, returns.net_usd))
+    # The new version takes over the failed job's cost, and has no evidence yet.
+    assert net_usd == [(3, 25, 42), (0, 6, 45)]

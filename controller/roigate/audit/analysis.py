@@ -8,30 +8,35 @@ import numpy as np
 from roigate.audit import health, spend, summary
 from roigate.audit.best_interval import Tradeoff
 from roigate.audit.history import DAY, MONTH, History
+from roigate.audit.prices import retrain_price
 from roigate.audit.results import AuditFinding, CostPoint, ModelAudit, Saving
+from roigate.audit.savings.compare import compare
 from roigate.audit.staleness import estimate
 from roigate.audit.staleness.curves import Curves
+from roigate.audit.verdict import current_interval, is_cheap, keep_if_cheap
 
 MAX_ADVICE = timedelta(days=730)
 
 
 def analyse(history: History, min_saving_usd: float) -> ModelAudit:
     """`min_saving_usd` is the monthly saving below which a change is not worth making."""
-    settings, price = history.settings, spend.retrain_price(history)
+    settings, price = history.settings, retrain_price(history)
     days, month = settings.window / DAY, MONTH / settings.window
-    current = settings.slots.usual_gap / settings.window if settings.slots else history.cadence
+    current, source = current_interval(history)
     returns, labels = spend.returns(history), health.label_health(history)
     found = ModelAudit(
         model=history.model,
+        savings=compare(history),
         verdict="cannot-tell",
         summary="",
         best_interval_days=None,
         best_interval_range_days=None,
         current_interval_days=current and current * days,
-        current_interval_from="schedule" if settings.slots else "history" if current else None,
+        current_interval_from=source,
         saving=None,
         retrain_usd=price.usd if price else None,
         retrain_basis=price.basis if price else None,
+        retraining_usd_per_month=price.usd * month / current if price and current else None,
         loss_value=settings.loss_value,
         loss_value_range=None,
         break_even_loss_value=returns.break_even_loss_value,
@@ -71,11 +76,11 @@ def analyse(history: History, min_saving_usd: float) -> ModelAudit:
     if tradeoff and settings.loss_value:
         found = _advise(found, tradeoff, settings.loss_value, settings.window)
 
-    cheap = bool(price and current and price.usd * month / current < min_saving_usd)
-    if cheap and found.verdict == "cannot-tell" and labels.windows:
-        found = replace(found, verdict="keep", loss_value_range=None)
-    headline = summary.summary(found, history, cheap=cheap)
-    verdicts = () if found.verdict == "keep" else (AuditFinding(kind=found.verdict, message=headline),)
+    found = keep_if_cheap(found, history, min_saving_usd)
+    brief, headline = summary.summary(found, history, cheap=is_cheap(found, min_saving_usd))
+    verdicts = (
+        () if found.verdict == "keep" else (AuditFinding(kind=found.verdict, message=headline, brief=brief),)
+    )
     notes = tuple(
         summary.notes(found, history, capped=bool(tradeoff and best and best >= tradeoff.max_advised))
     )
@@ -85,7 +90,7 @@ def analyse(history: History, min_saving_usd: float) -> ModelAudit:
 def _tradeoff(
     history: History, curves: Curves, retrain_usd: float, current: float, min_saving_usd: float
 ) -> Tradeoff:
-    """Advice stays within the model's guards, and never reaches past the length of its logs."""
+    """Advice stays within the length of the logs, and within the guards if today's interval does."""
     settings = history.settings
     logged = history.windows[-1].index - history.windows[0].index + 1
     longest = max(min(logged, MAX_ADVICE / settings.window), 2 * current)
@@ -97,8 +102,8 @@ def _tradeoff(
         rows=history.rows_per_window,
         retrain_usd=retrain_usd,
         current=current,
-        shortest=min(shortest, longest),
-        longest=longest,
+        shortest=min(shortest, longest, current),
+        longest=max(longest, current),
         min_saving_usd=min_saving_usd,
     )
 

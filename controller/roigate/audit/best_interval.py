@@ -77,7 +77,8 @@ class Tradeoff:
         near = self.most_saved_usd(loss_value) <= np.maximum(
             KEEP_TOLERANCE * costs[:, 0], self.min_saving_usd
         )
-        return "keep" if np.mean(near) >= 0.95 else "cannot-tell", float(moves[0])
+        small = np.median(costs[:, 0] - costs[:, 1]) < worthwhile
+        return "keep" if small and np.mean(near) >= 0.95 else "cannot-tell", float(moves[0])
 
     def holds_between(self, loss_value: float) -> tuple[float | None, float | None]:
         """The range of `loss_value` over which the verdict stays as it is."""

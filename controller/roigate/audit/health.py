@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from math import fsum
 
-from roigate.audit.history import MONTH, History
+from roigate.audit.history import DAY, MONTH, History
 from roigate.audit.results import AuditFinding, LabelHealth
+from roigate.audit.summary import span
 from roigate.control.incidents import FLEET, STALE_WINDOWS
 from roigate.domain.bills import BillingPeriod
 from roigate.domain.calendar import last_due_window, window_start
 from roigate.domain.durations import format_duration
+from roigate.domain.formatting import counted
 from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import Incident
 from roigate_policies.money import usd
@@ -38,33 +40,38 @@ def label_findings(history: History, labels: LabelHealth) -> Iterator[AuditFindi
     late = history.late_labels
     if labels.until is None:
         message = history.withheld or late.note or "No window that is due has a labelled row."
-        yield AuditFinding(kind="labels", message=message)
+        brief = "evidence being updated" if history.withheld else "no labels"
+        yield AuditFinding(kind="labels", message=message, brief=brief)
     else:
         due = last_due_window(history.now, settings.window, settings.label_delay) - late.delay
         if due - history.windows[-1].index >= STALE_WINDOWS:
-            ago = format_duration(history.now - labels.until)
+            ago = span((history.now - labels.until) / DAY)
             message = (
                 f"The evidence ends on {labels.until:%Y-%m-%d}, {ago} ago. The figures describe that time."
             )
-            yield AuditFinding(kind="labels", message=message)
+            yield AuditFinding(kind="labels", message=message, brief=f"no labels for {ago}")
         if labels.coverage is not None and labels.coverage < MIN_COVERAGE:
             message = (
                 f"Only {labels.coverage:.1%} of rows have a label. They are taken to stand for the rest."
             )
-            yield AuditFinding(kind="labels", message=message)
+            yield AuditFinding(kind="labels", message=message, brief=f"only {labels.coverage:.0%} labelled")
     if labels.unmatched_labels:
         message = (
-            f"{labels.unmatched_labels:,} label(s) match no prediction. Check that the ids are the same."
+            f"No prediction matches {counted(labels.unmatched_labels, 'label')}. Check that the ids agree."
         )
-        yield AuditFinding(kind="labels", message=message)
+        yield AuditFinding(kind="labels", message=message, brief="labels with no prediction")
 
 
 def job_findings(history: History) -> Iterator[AuditFinding]:
     last = history.last_decision
     if last and last.decision.blocked and last.decision.guard not in _TEMPORARY_GUARDS:
-        yield AuditFinding(kind="blocked", message=f"A retrain is blocked. {last.decision.reason}")
+        yield AuditFinding(
+            kind="blocked",
+            message=f"A retrain is blocked. {last.decision.reason}",
+            brief="a retrain is blocked",
+        )
     elif last and last.decision.guard in ("policy-error", "no-price"):
-        yield AuditFinding(kind="blocked", message=last.decision.reason)
+        yield AuditFinding(kind="blocked", message=last.decision.reason, brief="no decision can be made")
     failed = [
         (job, job.outcome.error)
         for job in history.jobs
@@ -72,10 +79,9 @@ def job_findings(history: History) -> Iterator[AuditFinding]:
     ]
     if failed:
         cost, (job, error) = usd(fsum(job.cost_usd for job, _ in failed)), failed[-1]
-        message = (
-            f"{len(failed)} job(s) failed in the last month, costing {cost}. The last, {job.id}: {error}"
-        )
-        yield AuditFinding(kind="failed", message=message)
+        brief = f"{counted(len(failed), 'job')} failed"
+        message = f"{brief} in the last month, costing {cost}. The last, {job.id}: {error}"
+        yield AuditFinding(kind="failed", message=message, brief=brief)
     for job in history.jobs:
         age = history.now - job.created_at
         if job.outcome is None and age > 2 * JobSettings.of(job).timeout + _OVERRUN:
@@ -83,10 +89,10 @@ def job_findings(history: History) -> Iterator[AuditFinding]:
                 f"The {job.kind} job {job.id} has been open for {format_duration(age)}, far past its "
                 f"timeout, with {usd(job.cost_usd)} reserved. Check that the daemon is running."
             )
-            yield AuditFinding(kind="orphaned", message=message)
+            yield AuditFinding(kind="orphaned", message=message, brief="a job is overdue")
     for incident in history.incidents:
         if incident.kind.endswith("-launcher"):
-            yield AuditFinding(kind="orphaned", message=incident.message)
+            yield AuditFinding(kind="orphaned", message=incident.message, brief="a job cannot be followed")
 
 
 def fleet_findings(

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import fmean, median, pstdev
 
-from roigate.domain.decisions import DecisionEntry
+from roigate.domain.decisions import DecisionEntry, GateResult
 from roigate.domain.jobs import Job, Quote
 from roigate.domain.labels import LateLabels
 from roigate.domain.settings.model import ModelSettings
@@ -19,6 +19,8 @@ MONTH = timedelta(days=365.25 / 12)
 RECENT_TRAFFIC = timedelta(weeks=13)
 RECENT_RETRAINS = 12
 RECENT_COSTS = 5
+MIN_RETRAINS = 3
+"""With fewer, a version that is better or worse by chance cannot be told from the effect of age."""
 _IRREGULAR = 0.25
 
 
@@ -46,8 +48,17 @@ class History:
     """The share of the due windows' rows that has a label, counting windows that are not in `windows`."""
     strays: Sequence[str] = ()
     """Names that too few rows carry to be versions."""
+    gate_answers: Sequence[GateResult] = ()
+    in_charge_since: datetime | None = None
+    """When roigate first launched or gated its retrains, outside a dry run."""
     withheld: str = ""
     """Why the stored evidence cannot be used now, in which case `windows` is empty."""
+
+    @property
+    def first_sign(self) -> datetime | None:
+        """The earliest time at which the model is known to have existed."""
+        times = [version.trained_at for version in self.versions[:1]]
+        return min([*times, *filter(None, [self.in_charge_since])], default=None)
 
     @property
     def dated(self) -> list[VersionEntry]:

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from roigate.audit.savings.results import ModelSavings
+
 Verdict = Literal["keep", "slow-down", "speed-up", "cannot-tell"]
 Basis = Literal["measured", "estimated"]
 Method = Literal["paired", "anchored", "sawtooth", "locked-sawtooth"]
 FindingKind = Literal[
     "slow-down", "speed-up", "cannot-tell", "labels", "blocked", "failed", "orphaned", "mismatch"
 ]
+IntervalSource = Literal["roigate", "schedule", "history"]
 Range = tuple[float, float]
 
 
@@ -91,6 +94,8 @@ class Returns:
     baseline_roi: float | None
     baseline_basis: Basis | None
     net_usd: float | None
+    unserved_usd: float
+    """Paid for retrains that failed or never served. All but `mean_roi` count it as a cost."""
     break_even_loss_value: float | None
     """The `loss_value` at which the measured gains would just have paid for their retrains."""
 
@@ -108,6 +113,7 @@ class Returns:
 class Spend:
     """Every job that the ledger keeps, and every version that was made outside roigate."""
 
+    since: datetime | None
     total_usd: float
     by_component: Mapping[str, float]
     """compute, opportunity, network, labels, extra, and `pipeline` for a version's undivided cost."""
@@ -142,21 +148,27 @@ class LabelHealth:
 class AuditFinding:
     kind: FindingKind
     message: str
+    brief: str = ""
+    """The problem in a few words, for the model's row. Empty for advice."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelAudit:
     model: str
+    savings: ModelSavings
+    """What roigate has saved so far. `saving` is what a change of interval would save."""
     verdict: Verdict
     summary: str
     """The verdict in a sentence or two, with its figures."""
     best_interval_days: float | None
     best_interval_range_days: Range | None
     current_interval_days: float | None
-    current_interval_from: Literal["schedule", "history"] | None
+    current_interval_from: IntervalSource | None
     saving: Saving | None
     retrain_usd: float | None
     retrain_basis: Basis | None
+    retraining_usd_per_month: float | None
+    """At the current interval."""
     loss_value: float | None
     loss_value_range: tuple[float | None, float | None] | None
     """The values over which the verdict holds. An end is None where there is none."""

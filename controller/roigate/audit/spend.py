@@ -3,21 +3,20 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from math import fsum
-from statistics import fmean
 
 import numpy as np
 
-from roigate.audit.history import RECENT_COSTS, History
+from roigate.audit.history import History
+from roigate.audit.payments import paid_retrains
+from roigate.audit.prices import version_prices
 from roigate.audit.results import Basis, EpisodeReturn, Returns, Spend
 from roigate.audit.timeline import Timeline, gain_basis, timeline
-from roigate.control.external_runs import EXTERNAL, priced_by_runs, versions_of_runs
+from roigate.control.external_runs import EXTERNAL, versions_of_runs
 from roigate.control.observe import in_windows
-from roigate.control.quotes import with_fixed
-from roigate.domain.jobs import Cost, Job
-from roigate.domain.settings.job import JobSettings
+from roigate.domain.jobs import Job
 from roigate.evidence.join import micros
 from roigate_policies import roi
 
@@ -25,23 +24,11 @@ COMPONENTS = ("compute", "opportunity", "network", "labels", "extra", "pipeline"
 _TREND_EPISODES = 200
 
 
-@dataclass(frozen=True, slots=True)
-class RetrainPrice:
-    usd: float
-    basis: Basis
-
-
-def retrain_price(history: History) -> RetrainPrice | None:
-    """What the next retrain will cost. Versions that an earlier pipeline made say little of that."""
-    quote = history.quote
-    return RetrainPrice(quote.usd, "estimated") if quote and quote.launcher else _usual_price(history)
-
-
 def spend(history: History) -> Spend:
     """The first version is no adaptation. A run that the gate booked counts once, as its version."""
     components, markets = dict.fromkeys(COMPONENTS, 0.0), defaultdict[str, float](float)
     measured_usd = scoring_usd = 0.0
-    prices = _version_prices(history)
+    prices = version_prices(history)
     recorded = {version.name for version in history.versions if version.cost_usd is not None}
     runs = versions_of_runs(history.jobs, history.versions)
     jobs = [job for job in history.jobs if job.status != "rehearsed" and runs.get(job.id) not in recorded]
@@ -63,7 +50,9 @@ def spend(history: History) -> Spend:
     total_usd = fsum(components.values())
     first = history.versions[0] if history.versions else None
     first_usd = prices[first.name].usd if first and first.job_id and first.name in made_by_jobs else 0.0
+    times = [version.trained_at for version in history.versions[:1]] + [job.created_at for job in jobs[:1]]
     return Spend(
+        since=min(times, default=None),
         total_usd=total_usd,
         by_component=components,
         by_market=dict(markets),
@@ -77,7 +66,7 @@ def spend(history: History) -> Spend:
 
 def returns(history: History) -> Returns:
     """What `status`, `audit`, the dashboard and the metrics all show."""
-    settings, served, prices = history.settings, timeline(history), _version_prices(history)
+    settings, served, prices = history.settings, timeline(history), version_prices(history)
     value, valued = settings.loss_value or 1.0, settings.loss_value is not None
     since = {v.name: v.first_served_at for v in history.versions if v.first_served_at}
     versions = (in_windows(version, settings.window) for version in history.versions if version.name in since)
@@ -107,63 +96,38 @@ def returns(history: History) -> Returns:
             episodes, starts, ratios, _robust_trend(ratios), _scoring_usd(history.jobs, starts), strict=True
         )
     )
-    baseline_roi, baseline_basis = _baseline(served, episodes, value) if valued else (None, None)
+    unserved_usd = _unserved_usd(history)
+    baseline_roi, baseline_basis = (
+        _baseline(served, episodes, value, unserved_usd) if valued else (None, None)
+    )
     if baseline_basis and any(each.cost_basis == "estimated" for each in listed if each.rows):
         baseline_basis = "estimated"
+    counted = [each for each in episodes if each.net_usd is not None]
+    gain_usd = fsum(each.gain_usd or 0.0 for each in counted)
+    cost_usd = fsum(each.cost_usd or 0.0 for each in counted) + unserved_usd
+    # Where versions served and their gain is unknown, the cost of the others alone is no net figure.
+    known = bool(counted or (unserved_usd and not episodes))
+    pooled = roi.roi(gain_usd, cost_usd) if known else None
     return Returns(
         episodes=listed,
         mean_roi=roi.mean_roi(episodes) if valued else None,
-        pooled_roi=roi.pooled_roi(episodes) if valued else None,
+        pooled_roi=pooled if valued else None,
         baseline_roi=baseline_roi,
         baseline_basis=baseline_basis,
-        net_usd=roi.net_usd(episodes) if valued else None,
-        break_even_loss_value=roi.break_even_loss_value(episodes, value),
+        net_usd=gain_usd - cost_usd if known and valued else None,
+        unserved_usd=unserved_usd,
+        break_even_loss_value=value / pooled if pooled and pooled > 0 else None,
     )
 
 
-def _usual_price(history: History) -> RetrainPrice | None:
-    """What recent versions cost or, for want of them, the quote."""
-    quote, train = history.quote, history.settings.train
-    made = [_today(history, *each) for each in list(_known_prices(history).items())[-RECENT_COSTS:]]
-    if quote and train.external:
-        return RetrainPrice(
-            quote.usd, "estimated" if train.model_fields_set & {"extra_usd", "labels"} else "measured"
-        )
-    if made:
-        measured = all(price.basis == "measured" for price in made)
-        return RetrainPrice(fmean(price.usd for price in made), "measured" if measured else "estimated")
-    return RetrainPrice(quote.usd, "estimated") if quote else None
-
-
-def _today(history: History, version: str, price: RetrainPrice) -> RetrainPrice:
-    """A version's cost, had its job run under the labels and extras that are set now."""
-    job = next((job for job in reversed(history.jobs) if (job.kind, job.version) == ("train", version)), None)
-    if job is None:
-        return price
-    then, now = (with_fixed(Cost(), each).total_usd for each in (JobSettings.of(job), history.settings.train))
-    return price if then == now else RetrainPrice(max(price.usd - then, 0.0) + now, "estimated")
-
-
-def _version_prices(history: History) -> dict[str, RetrainPrice]:
-    """A version with no cost of its own is taken to have cost what the others did."""
-    usual = _usual_price(history)
-    assumed = (
-        {version.name: RetrainPrice(usual.usd, "estimated") for version in history.versions} if usual else {}
-    )
-    return assumed | _known_prices(history)
-
-
-def _known_prices(history: History) -> dict[str, RetrainPrice]:
-    """Oldest first."""
-    billed = {job.id for job in history.jobs if job.billed_usd is not None}
-    stated = {v.name for v in history.versions if v.cost_usd is not None and v.job_id is None}
-    return {
-        v.name: RetrainPrice(
-            v.cost_usd, "measured" if v.name in stated or v.job_id in billed else "estimated"
-        )
-        for v in priced_by_runs(history.versions, history.jobs)
-        if v.cost_usd is not None
-    }
+def _unserved_usd(history: History) -> float:
+    """What is in no episode's cost. A version's own cost includes the failed jobs that came before it."""
+    if not history.versions:
+        return 0.0
+    paid, prices = paid_retrains(history), version_prices(history)
+    versions = [each.version for each in paid if each.version and each.usd is not None]
+    served_usd = fsum(prices[v.name].usd for v in versions if v.first_served_at and v.name in prices)
+    return max(round(fsum(each.usd or 0.0 for each in paid) - served_usd, 9), 0.0)
 
 
 def _components(job: Job) -> dict[str, float]:
@@ -184,7 +148,7 @@ def _gain_basis(served: Timeline, episode: roi.Episode) -> Basis | None:
 
 
 def _baseline(
-    served: Timeline, episodes: Sequence[roi.Episode], loss_value: float
+    served: Timeline, episodes: Sequence[roi.Episode], loss_value: float, unserved_usd: float
 ) -> tuple[float | None, Basis | None]:
     """Scaling up from the one episode in which the first version was the previous one would mislead."""
     lived = [episode for episode in episodes if episode.rows]
@@ -198,7 +162,7 @@ def _baseline(
     if reached < 0.8 * len(lived):
         return None, None
     later = served.between(episodes[0].start, None)
-    cost_usd = fsum(episode.cost_usd or 0.0 for episode in lived)
+    cost_usd = fsum(episode.cost_usd or 0.0 for episode in lived) + unserved_usd
     found = roi.baseline_roi([part.window for part in later], frozen, loss_value, cost_usd)
     return found, None if found is None else gain_basis(later, frozen)
 

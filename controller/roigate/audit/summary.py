@@ -5,12 +5,12 @@ from datetime import timedelta
 from math import isclose
 from statistics import median
 
-from roigate.audit.history import DAY, MONTH, RECENT_COSTS, History
-from roigate.audit.results import ModelAudit, Range
-from roigate.audit.staleness.regressions import MIN_RETRAINS
+from roigate.audit.history import DAY, MIN_RETRAINS, RECENT_COSTS, History
+from roigate.audit.results import ModelAudit, Range, Saving
 from roigate.domain.labels import describe_strays
-from roigate_policies.money import usd
+from roigate_policies.money import dollars, usd
 
+NO_PRICE = "A retrain has no price: set `train.extra_usd`, or send versions records with `cost_usd`."
 _UNITS = {"day": 1, "hour": 24, "minute": 1_440, "second": 86_400}
 _HOW_TO_COMPARE = "log the previous version's predictions as shadow rows, or give the model a `score` command"
 
@@ -26,7 +26,7 @@ def span(days: float | None) -> str:
 
 def roughly(amount_usd: float) -> str:
     """An estimate, without cents that would claim too much."""
-    return usd(round(amount_usd)).removesuffix(".00") if abs(amount_usd) >= 20 else usd(amount_usd)
+    return usd(round(amount_usd)).removesuffix(".00") if abs(amount_usd) >= 20 else usd(round(amount_usd, 2))
 
 
 def between(amounts_usd: Range) -> str:
@@ -47,35 +47,49 @@ def loss_values(found: ModelAudit) -> str:
     if found.loss_value_range is None:
         return ""
     low, high = found.loss_value_range
-    ends = [f"{word} {usd(end)}" for word, end in (("from", low), ("up to", high)) if end is not None]
-    where = f"a loss_value {' '.join(ends)}" if ends else "any loss_value"
-    return f"The verdict holds for {where}. It is set to {usd(found.loss_value)}."
+    ends = [f"{word} {usd(end)}" for word, end in (("at least", low), ("at most", high)) if end is not None]
+    where = f"if a unit of loss costs {' and '.join(ends)}" if ends else "whatever a unit of loss costs"
+    return f"The verdict holds {where} (`loss_value` is {usd(found.loss_value)})."
 
 
 def trade(cash_usd: float, loss_avoided_usd: float) -> str:
-    """The two sides of a saving, which are never shown as one figure alone."""
+    """The two sides of a monthly saving, which are never shown as one figure alone."""
     cash, loss = (
         f"{roughly(abs(each))} {'less' if each >= 0 else 'more'}" for each in (cash_usd, loss_avoided_usd)
     )
-    return f"{cash} on retraining, and {loss} in modelled loss"
+    return f"Each month, retraining would cost {cash}, and prediction errors an estimated {loss}."
 
 
-def summary(found: ModelAudit, history: History, *, cheap: bool) -> str:
+def summary(found: ModelAudit, history: History, *, cheap: bool) -> tuple[str, str]:
+    """What keeps the audit from a verdict, in a few words, and the verdict with the figures behind it."""
+    if found.verdict == "cannot-tell":
+        return _why_not(found, history)
     saving, every = found.saving, f"every {span(found.current_interval_days)}"
-    if found.verdict in ("slow-down", "speed-up") and saving:
-        return (
-            f"Retrain every {span(found.best_interval_days)} instead of {every}. That saves about "
-            f"{roughly(saving.net_usd)} a month (90%: {between(saving.net_range_usd)}): "
-            f"{trade(saving.cash_usd, saving.loss_avoided_usd)}."
+    own, best = found.current_interval_from == "roigate", span(found.best_interval_days)
+    if found.verdict != "keep" and saving:
+        if not own:
+            return "", f"Retrain every {best} instead of {every}. That saves {_monthly(saving)}"
+        guard = "max_age" if found.verdict == "speed-up" else "min_interval"
+        return "", (
+            f"Under roigate it is retrained about {every}. Retraining every {best} would save "
+            f"{_monthly(saving)} To hold roigate to that pace, set `{guard}`."
         )
-    if found.verdict == "keep" and cheap and found.retrain_usd is not None and found.current_interval_days:
-        month_usd = found.retrain_usd * (MONTH / DAY) / found.current_interval_days
-        return (
-            f"Keep the cron. Retraining {every} costs {usd(month_usd)} a month, which is too cheap to matter."
-        )
-    if found.verdict == "keep":
-        return f"Keep retraining {every}. No other interval would save enough to matter."
-    return _why_not(found, history)
+    keep = f"Keep the cron, which retrains {every}." if cheap else f"Keep retraining {every}."
+    keep = f"Keep roigate's pace of a retrain about {every}." if own else keep
+    if cheap:
+        month = dollars(found.retraining_usd_per_month or 0.0)
+        keep += f" That costs {month} a month, so slowing down would save too little to matter."
+    if saving is None:
+        return "", f"{keep} Whether speeding up would pay is not known. {_why_not(found, history)[1]}"
+    most = roughly(max(saving.net_range_usd[1], 0.0))
+    return "", f"{keep} No change clearly pays, and the best interval would save {most} a month at most."
+
+
+def _monthly(saving: Saving) -> str:
+    return (
+        f"about {roughly(saving.net_usd)} a month (90% range: {between(saving.net_range_usd)}). "
+        f"{trade(saving.cash_usd, saving.loss_avoided_usd)}"
+    )
 
 
 def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]:
@@ -86,32 +100,32 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
         yield describe_strays(history.strays)
     if found.current_interval_from == "history":
         yield "No schedule is set, so the baseline is the recent mean time between versions."
-    elif found.current_interval_days and cadence:
+    elif found.current_interval_from == "schedule" and found.current_interval_days and cadence:
         seen_days = cadence * history.settings.window / DAY
         if not 0.75 < seen_days / found.current_interval_days < 1.33:
-            yield f"Savings are against the schedule, though versions lately came every {span(seen_days)}."
+            yield f"The verdict is on the schedule, though versions lately came every {span(seen_days)}."
     if history.quote and history.quote.launcher is None and not history.settings.train.external:
         yield "The price of a retrain leaves out its machine, which has no price yet: see `roigate check`."
     paid = [each.cost_usd for each in found.returns.episodes[-RECENT_COSTS:] if each.cost_usd is not None]
     if paid and found.retrain_usd is not None and _differ(median(paid), found.retrain_usd):
         yield (
-            f"The advice rests on what a retrain costs now, {usd(found.retrain_usd)}. Spend and ROI "
+            f"The advice rests on what a retrain costs now, {usd(found.retrain_usd)}. Past figures "
             f"count what each version cost then, lately {usd(median(paid))}. If the price now leaves "
-            "something out, put it in train.extra_usd."
+            "something out, put it in `train.extra_usd`."
         )
     if labels.windows and not labels.compared_windows:
         yield (
-            "The logs hold only the served version, so what each retrain gained (ROI_T, mean, pooled and "
-            f"baseline ROI) cannot be known. To get it, {_HOW_TO_COMPARE}."
+            "The logs hold only the served version, so what each retrain gained cannot be known. "
+            f"To get it, {_HOW_TO_COMPARE}."
         )
     elif found.returns.pooled_roi is not None and found.returns.baseline_roi is None:
-        yield "Baseline ROI needs the first version scored beside the later ones."
+        yield "The gain over never retraining needs the first version scored beside the later ones."
     if staleness is None:
         return
     if staleness.method == "locked-sawtooth":
         yield (
-            "Retrains keep step with the calendar, so a week or a day that grows steadily harder or easier "
-            "cannot be told from ageing. Moving some retrains to another day or hour would settle it."
+            "A week or a day that grows steadily harder or easier looks just like ageing here. "
+            "Moving some retrains to another day or hour would tell them apart."
         )
     if history.irregular and found.best_interval_days:
         yield (
@@ -121,7 +135,9 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
     if found.best_interval_days and found.verdict == "slow-down":
         if capped:
             limit = (
-                "at max_age" if _is_max_age(found.best_interval_days, history) else "near what the logs show"
+                "at `max_age`"
+                if _is_max_age(found.best_interval_days, history)
+                else "near what the logs show"
             )
             yield f"A still longer interval may be cheaper. The advice stops {limit}."
         if found.best_interval_days > 1.25 * staleness.oldest_days:
@@ -131,32 +147,37 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
             )
 
 
-def _why_not(found: ModelAudit, history: History) -> str:
+def _why_not(found: ModelAudit, history: History) -> tuple[str, str]:
     if not found.labels.windows:
-        return (
-            history.withheld
-            or history.late_labels.note
-            or "There is no evidence yet: load predictions and labels, or losses, with `ingest`."
-        )
+        first = "There is no evidence yet: load predictions and labels, or losses, with `roigate ingest`."
+        return "", history.withheld or history.late_labels.note or first
     if found.staleness is None:
         cadence = history.cadence
         if cadence is not None and cadence < 2 and len(history.retrain_gaps) > MIN_RETRAINS:
-            return f"Versions change too fast for the windows: shorten `window`, or {_HOW_TO_COMPARE}."
-        return (
+            why = f"Versions change too fast for the windows: shorten `window`, or {_HOW_TO_COMPARE}."
+            return "windows too long", why
+        return "too few versions", (
             f"The logs cannot tell how loss grows with age. That takes {MIN_RETRAINS + 1} versions "
             "whose start is known, each with labelled rows at several ages."
         )
     if found.retrain_usd is None:
-        return "A retrain has no price: set train.extra_usd, or send versions records with cost_usd."
+        return "no price for a retrain", NO_PRICE
     if found.loss_value is None:
-        if found.break_even_loss_value is None:
-            return "No loss_value is set, and the logs show no clear gain from retraining at any value."
-        return "No loss_value is set, so a gain has no price."
+        why = "and the logs show no clear gain from retraining at any value"
+        why = why if found.break_even_loss_value is None else "so a gain has no price"
+        return "loss has no price", f"No `loss_value` (the dollars that a unit of loss costs) is set, {why}."
     low, high = found.best_interval_range_days or (None, None)
+    guess = ""
+    if found.saving and found.saving.net_usd >= 0.01:
+        guess = f" Retraining every {span(found.best_interval_days)} might save {_monthly(found.saving)}"
     if found.staleness.method == "locked-sawtooth":
-        return f"The served loss cannot tell ageing from the calendar. To settle it, {_HOW_TO_COMPARE}."
+        return "ageing or a calendar pattern", (
+            "Retrains keep step with the calendar, so the logs cannot tell ageing from a weekly or daily "
+            f"pattern.{guess} To settle it, {_HOW_TO_COMPARE}."
+        )
     more = "More history" if found.staleness.method == "paired" else "More history, or shadow predictions,"
-    return f"The best interval is between {span(low)} and {span(high)}. {more} would narrow that."
+    why = f"The best interval is between {span(low)} and {span(high)}.{guess} {more} would narrow the range."
+    return "too little evidence", why
 
 
 def _differ(one_usd: float, other_usd: float) -> bool:

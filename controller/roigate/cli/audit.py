@@ -86,14 +86,16 @@ def _kinds(given: list[str]) -> set[str]:
 
 
 def _print(found: "Audit") -> None:
-    from roigate.reports.audit import tables
+    from roigate.reports.audit import savings, tables
 
+    if saved := savings.headline([model.savings for model in found.models]):
+        say(f"{saved}\n")
     models = tables.by_saving(found)
+    if len(models) != 1:
+        say(f"{tables.headline(found)}\n")
     fleet = tables.fleet(models)
     print_table(fleet.header, fleet.rows, text_columns=fleet.text_columns)
     say(tables.LEGEND)
-    if len(models) > 1:
-        say(f"\n{tables.headline(found)}")
     if len(models) <= DETAILED_MODELS:
         for model in models:
             _print_model(model)
@@ -124,7 +126,7 @@ def _print_model(model: "ModelAudit") -> None:
     paragraph(f"{model.summary} {summary.loss_values(model)}")
     say()
     for name, text in tables.details(model):
-        paragraph(text, f"  {name:<17}")
+        paragraph(text, f"  {name:<19}")
     if any(episode.gain is not None for episode in model.returns.episodes):
         _print_episodes(model.returns, LISTED_EPISODES)
     remarks: list[tuple[str, str]] = [
@@ -143,8 +145,8 @@ def print_returns(returns: "Returns") -> None:
     from roigate_policies.money import usd
 
     _print_episodes(returns, 2 * LISTED_EPISODES)
-    if returns.net_usd is not None:
-        say(f"ROI, each version against the one before: {tables.roi_line(returns)}.")
+    for name, text in tables.return_lines(returns):
+        say(f"{name}: {text}.")
     if returns.break_even_loss_value is not None:
         say(f"Retraining has paid if a unit of loss costs over {usd(returns.break_even_loss_value)}.")
 
@@ -154,5 +156,5 @@ def _print_episodes(returns: "Returns", limit: int) -> None:
 
     episodes, count = tables.episodes(returns, limit), len(returns.episodes)
     some = f"the last {limit} of {count}; " * (count > limit)
-    say(f"\nEpisodes ({some}~ marks an estimate)")
+    say(f"\nEpisodes ({some}~ marks an estimate). {tables.RETURNS_LEGEND}")
     print_table(episodes.header, episodes.rows, text_columns=episodes.text_columns)

@@ -6,7 +6,7 @@ import typer
 
 from roigate.cli.audit import print_returns
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
-from roigate.domain.formatting import when
+from roigate.domain.formatting import number, when
 
 if TYPE_CHECKING:
     from roigate.operations.status import FleetStatus, ModelStatus
@@ -16,23 +16,35 @@ LISTED = 15
 
 def status(
     model: Annotated[
-        str | None, typer.Argument(help="Show this model's versions, ROI_T and jobs too.")
+        str | None, typer.Argument(help="Show this model's versions, returns and jobs too.")
     ] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show each model's state, the month's spend and open alerts. Times are UTC."""
-    from roigate.operations.status import fleet_status
+    """Show what was saved, each model's state, the month's spend and open alerts. Times are UTC."""
+    from roigate.operations.status import fleet_status, with_savings
     from roigate.wiring.app import App, utc_now
 
     with App.from_file(config) as app:
         fleet = fleet_status(app, utc_now(), model, versions=as_json or model is not None)
+        fleet = with_savings(app, fleet)
     if as_json:
         print_json(fleet)
         return
+    _print_savings(fleet)
     _print_fleet(fleet)
     if model is not None:
         _print_model(fleet.models[0])
+
+
+def _print_savings(fleet: "FleetStatus") -> None:
+    from roigate.reports.audit.savings import headline
+
+    models = [each.savings for each in fleet.models if each.savings]
+    if line := headline(models, fleet.savings, len(fleet.models)):
+        say(line + f" As of {when(fleet.savings_time)}." * (fleet.savings_time != fleet.time))
+    elif fleet.savings_time is None and not fleet.dry_run:
+        say("The savings of so many models take a while to add up: run `roigate savings`.")
 
 
 def _print_fleet(fleet: "FleetStatus") -> None:
@@ -83,12 +95,12 @@ def _print_model(model: "ModelStatus") -> None:
                 when(each.first_served_at),
                 "-" if each.predictions is None else f"{each.predictions:,.0f}",
                 "-" if each.labelled is None else f"{each.labelled:,.0f}",
-                "-" if each.loss is None else f"{each.loss:,.6g}",
+                "-" if each.loss is None else number(each.loss),
             )
             for each in model.versions[-LISTED:]
         ]
         print_table(("version", "first served", "predictions", "labelled", "summed loss"), rows)
-    if model.returns and model.returns.episodes:
+    if model.returns and (model.returns.episodes or model.returns.unserved_usd):
         print_returns(model.returns)
     if model.approvals:
         say("\nApprovals")

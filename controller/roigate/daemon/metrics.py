@@ -15,7 +15,7 @@ from roigate.wiring.app import App
 CLOUDWATCH_HISTORY_SECONDS = 10.0
 CLOUDWATCH_PERIOD = timedelta(seconds=55)
 """Under a minute, so that a tick each minute never just misses it."""
-CLOUDWATCH_PER_MODEL = ("model_month_usd", "model_age_seconds", "model_net_return_usd")
+CLOUDWATCH_PER_MODEL = ("model_month_usd", "model_age_seconds", "model_saved_usd")
 
 Labels = Mapping[str, str]
 
@@ -78,6 +78,10 @@ def model_gauges(seen: Overview, config: Config) -> Iterator[Gauge]:
     def earned(field: str) -> Callable[[ModelStatus], float | None]:
         return lambda model: getattr(seen.earnings.get(model.model), field, None)
 
+    def saved(field: str) -> Callable[[ModelStatus], float | None]:
+        found = {name: each.savings for name, each in seen.earnings.items()}
+        return lambda model: getattr(found.get(model.model), field, None)
+
     def max_age(model: ModelStatus) -> float | None:
         span = config.models[model.model].max_age
         return span.total_seconds() if span else None
@@ -94,8 +98,12 @@ def model_gauges(seen: Overview, config: Config) -> Iterator[Gauge]:
     )
     yield each("max_age_seconds", "Its max_age.", max_age)
     yield each("next_retrain_timestamp_seconds", "A forecast.", lambda m: timestamp(m.next_retrain))
+    yield each("saved_usd", "Saved against its schedule since roigate took charge.", saved("total_usd"))
+    yield each("saved_low_usd", "The low end of that estimate's 90% range.", saved("low_usd"))
+    yield each("saved_high_usd", "The high end of that estimate's 90% range.", saved("high_usd"))
+    yield each("saved_cash_usd", "The part of the saving that is cash.", saved("cash_usd"))
     yield each("retrains", "Versions that have served, after the first.", earned("retrains"))
-    yield each("net_return_usd", "Each version's gain over the one before, less its cost.", earned("net_usd"))
+    yield each("net_return_usd", "Gains over the version before, less all retrains.", earned("net_usd"))
     yield each("pooled_roi", "All gain over all cost. 1 is break-even.", earned("pooled_roi"))
     yield each("latest_roi", "ROI of the episode that is running.", earned("latest_roi"))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -66,6 +66,11 @@ class Schedule:
         while start.astimezone(ZoneInfo(self.timezone)).fold:
             start += timedelta(hours=1)
         return next(slot for slot in self._slots(start, reverse=True) if slot <= time)
+
+    def between(self, start: datetime, end: datetime) -> Iterator[datetime]:
+        """The slots from `start` to `end`, both included."""
+        slots = takewhile(lambda slot: slot <= end, self._slots(start - timedelta(seconds=1)))
+        return (slot for slot in slots if slot >= start)
 
     @property
     def usual_gap(self) -> timedelta:

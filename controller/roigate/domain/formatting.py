@@ -1,6 +1,7 @@
 """How times, counts and ratios are written for people. Dollars are in `roigate_policies.money`."""
 
 from datetime import UTC, datetime
+from decimal import Decimal
 
 
 def when(time: datetime | None) -> str:
@@ -14,3 +15,9 @@ def counted(count: int, noun: str) -> str:
 
 def ratio(value: float | None) -> str:
     return "unknown" if value is None else f"{value:,.2f}"
+
+
+def number(value: float) -> str:
+    """Six significant digits or all the whole ones, and never an exponent."""
+    value = round(value, 12)
+    return f"{value:,.0f}" if abs(value) >= 1e5 else f"{Decimal(f'{value + 0.0:.6g}'):,f}"

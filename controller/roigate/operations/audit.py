@@ -23,6 +23,7 @@ from roigate.domain.jobs import Quote
 from roigate.domain.labels import TrustedWindows
 from roigate.ledger.repositories.bills import Bills
 from roigate.ledger.repositories.gate_answers import GateAnswers
+from roigate.ledger.repositories.takeover import answers_of_gate, took_charge
 from roigate.ledger.transaction import SqlTransaction
 from roigate.wiring.app import App
 
@@ -75,6 +76,8 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
         last_decision=next(iter(tx.decisions.latest(name, 1)), None),
         incidents=[incident for incident in tx.incidents.open() if incident.subject == name],
         unmatched_labels=tx.evidence.unmatched_labels(name),
+        gate_answers=answers_of_gate(tx.connection, name),
+        in_charge_since=took_charge(tx.connection, name),
         withheld=withheld,
     )
     return replace(history, quote=_quote(app, history))

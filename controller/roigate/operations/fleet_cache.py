@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from roigate.audit.history import History
 from roigate.audit.results import Returns
+from roigate.audit.savings.results import FleetSavings, ModelSavings, add_up
 from roigate.domain.calendar import last_due_window, month_bounds
 from roigate.domain.settings.model import ModelSettings
 from roigate.ledger.repositories.change_tokens import change_marks
@@ -25,8 +26,9 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Earnings:
-    """What a model's retrains returned, each against the version before."""
+    """What a model's retrains saved against its schedule, and returned against the version before each."""
 
+    savings: ModelSavings
     retrains: int
     counted: int
     net_usd: float | None
@@ -43,6 +45,12 @@ class Overview:
     fleet: FleetStatus
     earnings: Mapping[str, Earnings]
     """Without the models whose history has not been read yet."""
+
+    @property
+    def savings(self) -> FleetSavings | None:
+        """None until every history has been read."""
+        whole = len(self.earnings) >= len(self.fleet.models)
+        return add_up(each.savings for each in self.earnings.values()) if whole else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,10 +117,11 @@ def overview(app: App, now: datetime, history_seconds: float) -> Overview:
         return Overview(fleet, {name: each.value for name, each in cached.items()})
 
 
-def earnings(returns: Returns, history: History) -> Earnings:
+def earnings(savings: ModelSavings, returns: Returns, history: History) -> Earnings:
     month = month_bounds(history.now)[0]
     paid = [job for job in history.jobs if job.cost_usd and (job.ended_at or history.now) >= month]
     return Earnings(
+        savings=savings,
         retrains=len(returns.episodes),
         counted=len(returns.counted),
         net_usd=returns.net_usd,
@@ -126,8 +135,9 @@ def earnings(returns: Returns, history: History) -> Earnings:
 
 def _read_earnings(app: App, name: str, now: datetime) -> Earnings:
     from roigate.audit import spend
+    from roigate.audit.savings.compare import compare
     from roigate.operations.audit import read_history
 
     with app.ledger.read() as tx:
         history = read_history(app, tx, name, now)
-    return earnings(spend.returns(history), history)
+    return earnings(compare(history), spend.returns(history), history)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from math import fsum
 from typing import TYPE_CHECKING, Literal
 
+from roigate.audit.savings.results import FleetSavings, ModelSavings
 from roigate.config.load import model_settings
 from roigate.control.budget import budget_month
 from roigate.control.observe import UNNAMED, Observation, is_requested, observe
@@ -17,6 +18,7 @@ from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Incident, VersionEntry
 from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.heartbeat import daemon_status
+from roigate.operations.savings import quick_savings
 from roigate.wiring.app import App
 
 if TYPE_CHECKING:
@@ -77,6 +79,8 @@ class ModelStatus:
     """With `jobs`, only where one model was asked for, since it reads the whole history."""
     jobs: list[JobSummary] | None = None
     approvals: list[Approval] | None = None
+    savings: ModelSavings | None = None
+    """None in a fleet whose histories take too long to read."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,6 +102,9 @@ class FleetStatus:
     max_workers: int
     alerts: list[Incident]
     models: list[ModelStatus]
+    savings: FleetSavings | None = None
+    savings_time: datetime | None = None
+    """Earlier than `time` where the total is one that the daemon stored, and None if there is none yet."""
 
 
 StatusOf = Callable[[SqlTransaction, str, ModelSettings, datetime, float], ModelStatus]
@@ -152,6 +159,16 @@ def fleet_status(
         alerts=alerts,
         models=models,
     )
+
+
+def with_savings(app: App, fleet: FleetStatus) -> FleetStatus:
+    with app.ledger.read() as tx:
+        report = quick_savings(app, tx, [each.model for each in fleet.models], fleet.time)
+    if report is None:
+        return fleet
+    own = {each.model: each for each in report.models}
+    models = [replace(each, savings=own.get(each.model)) for each in fleet.models]
+    return replace(fleet, models=models, savings=report.total, savings_time=report.time)
 
 
 def left_the_config(app: App, tx: SqlTransaction, now: datetime) -> str | None:

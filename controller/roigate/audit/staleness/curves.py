@@ -11,7 +11,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from roigate.audit.staleness.regressions import MIN_RETRAINS, Array, Design
+from roigate.audit.history import MIN_RETRAINS
+from roigate.audit.staleness.regressions import Array, Design
 
 CURVES = 400
 

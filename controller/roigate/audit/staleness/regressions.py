@@ -14,16 +14,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from roigate.audit.history import DAY, WEEK
+from roigate.audit.history import DAY, MIN_RETRAINS, WEEK
 from roigate.audit.results import Method
 from roigate_policies import Window
 
 Array: TypeAlias = NDArray[np.float64]
 Shapes: TypeAlias = Callable[[Array], Array]
 """From ages to one column for each candidate shape of the staleness curve. The first is a straight line."""
-
-MIN_RETRAINS = 3
-"""With fewer, a version that is better or worse by chance cannot be told from the effect of age."""
 
 _EPISODES_PER_KNOT = 3
 _MAX_KNOTS = 32

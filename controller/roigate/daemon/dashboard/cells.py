@@ -5,9 +5,10 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 from roigate.domain.durations import format_duration
-from roigate.domain.formatting import counted, when
+from roigate.domain.formatting import when
 from roigate.operations.fleet_cache import Earnings
 from roigate.operations.status import ModelStatus
+from roigate.reports.audit import savings
 from roigate.reports.blocks import Cell, Tone
 from roigate_policies.money import dollars, usd
 
@@ -62,19 +63,5 @@ def against_cap(
     return note, None if cap_usd is None else min(used_usd / cap_usd, 1.0) if cap_usd else 1.0
 
 
-def net_return(earned: Earnings | None) -> Cell:
-    if earned is None:
-        return Cell("reading…", tone="quiet")
-    if not earned.retrains:
-        return Cell("no retrain yet", tone="quiet")
-    if earned.net_usd is not None:
-        some = f"{earned.counted:,} of " * (earned.counted < earned.retrains)
-        return signed(earned.net_usd, earned.estimated, f"over {some}{counted(earned.retrains, 'retrain')}")
-    if earned.break_even_loss_value is not None:
-        return Cell("no loss_value", tone="quiet", note=f"pays above {usd(earned.break_even_loss_value)}")
-    return Cell("not known", tone="quiet")
-
-
-def signed(amount_usd: float, estimated: bool, note: str = "") -> Cell:
-    tone: Tone = "good" if amount_usd > 0 else "bad" if amount_usd < 0 else ""
-    return Cell("+" * (amount_usd > 0) + usd(amount_usd), tone=tone, estimated=estimated, note=note)
+def saved(earned: Earnings | None) -> Cell:
+    return Cell("reading…", tone="quiet") if earned is None else savings.cell(earned.savings)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from math import fsum, inf
+from math import inf
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,6 +13,7 @@ from roigate.domain.state import Incident
 from roigate.operations.alerts.notices import headline
 from roigate.operations.fleet_cache import Overview, overview
 from roigate.operations.status import ModelStatus
+from roigate.reports.audit import savings
 from roigate.reports.blocks import Cell, Fact, Facts, Table
 from roigate.wiring.app import App
 from roigate_policies.money import usd
@@ -24,7 +25,7 @@ _COLUMNS = {
     "age": "Serving",
     "next": "Next retrain",
     "spend": "Spend this month",
-    "net": "Net return",
+    "saved": "Saved",
 }
 
 
@@ -64,9 +65,9 @@ def fleet_page(app: App, now: datetime, find: str, sort: str) -> dict[str, Any]:
 def _order(sort: str, seen: Overview, troubled: set[str]) -> Callable[[ModelStatus], Any]:
     """What most needs a look comes first, and what is not known comes last."""
 
-    def net_usd(model: ModelStatus) -> float:
+    def saved_usd(model: ModelStatus) -> float:
         earned = seen.earnings.get(model.model)
-        return inf if earned is None or earned.net_usd is None else earned.net_usd
+        return inf if earned is None or earned.savings.total_usd is None else earned.savings.total_usd
 
     states = list(cells.TONES)
     orders: dict[str, Callable[[ModelStatus], Any]] = {
@@ -75,7 +76,7 @@ def _order(sort: str, seen: Overview, troubled: set[str]) -> Callable[[ModelStat
         "age": lambda model: model.trained_at.timestamp() if model.trained_at else inf,
         "next": lambda model: model.next_retrain.timestamp() if model.next_retrain else inf,
         "spend": lambda model: -model.month_usd,
-        "net": net_usd,
+        "saved": saved_usd,
     }
     return orders[sort]
 
@@ -90,31 +91,30 @@ def _row(model: ModelStatus, seen: Overview, troubles: Sequence[str]) -> list[st
         cells.spend(
             model.month_usd, [seen.earnings.get(model.model)], "" if cap is None else f"of {usd(cap)}"
         ),
-        cells.net_return(seen.earnings.get(model.model)),
+        cells.saved(seen.earnings.get(model.model)),
     ]
 
 
 def _facts(seen: Overview) -> Facts:
     fleet, states = seen.fleet, Counter[str](model.state for model in seen.fleet.models)
-    known = [each for each in seen.earnings.values() if each.net_usd is not None]
     if len(seen.earnings) < len(fleet.models):
-        net = Cell("reading…", tone="quiet", note=f"{len(seen.earnings):,} of {len(fleet.models):,} models")
-    elif known:
-        net = cells.signed(
-            fsum(each.net_usd or 0.0 for each in known),
-            any(each.estimated for each in known),
-            f"known for {len(known):,} of {counted(len(fleet.models), 'model')}",
+        saved, note = (
+            Cell("reading…", tone="quiet"),
+            f"{len(seen.earnings):,} of {len(fleet.models):,} models",
         )
+    elif total := seen.savings:
+        saved = savings.cell(total)
+        note = f"known for {total.models:,} of {counted(len(fleet.models), 'model')}"
     else:
-        net = Cell("not known", tone="quiet", note="no retrain has a priced gain yet")
+        saved, note = Cell("not known", tone="quiet"), "no model has a saving yet"
     used_usd = fleet.spent_usd + fleet.reserved_usd
     used = cells.spend(used_usd, (seen.earnings.get(model.model) for model in fleet.models))
     cap = cells.against_cap(used_usd, fleet.monthly_usd, fleet.reserved_usd, "no cap")
     counts = ", ".join(f"{states[state]:,} {state}" for state in cells.TONES if states[state])
     return Facts(
         [
+            Fact("Saved against the schedule", saved, note),
             Fact("Spend this month", used, *cap),
-            Fact("Net return to date", net),
             Fact("Models", f"{len(fleet.models):,}", counts),
             Fact("Workers busy", f"{fleet.workers:,}", f"of {fleet.max_workers:,}"),
         ]

@@ -64,7 +64,7 @@ def model_page(app: App, name: str, now: datetime, *, more: bool) -> dict[str, A
 
 
 def _facts(status: ModelStatus, audit: ModelAudit, history: History) -> Facts:
-    earned, returns, now = earnings(audit.returns, history), audit.returns, history.now
+    earned, returns, now = earnings(audit.savings, audit.returns, history), audit.returns, history.now
     reserved_usd = fsum(job.cost_usd for job in history.jobs if job.outcome is None)
     cap = cells.against_cap(status.month_usd, status.monthly_usd, reserved_usd, "no cap of its own")
     unknown = Cell("not known", tone="quiet")
@@ -79,9 +79,9 @@ def _facts(status: ModelStatus, audit: ModelAudit, history: History) -> Facts:
         best = Cell(text, estimated=True, note=note) if told else Cell("cannot tell", tone="quiet", note=note)
     return Facts(
         [
+            Fact("Saved against the schedule", cells.saved(earned)),
             Fact("Next retrain", cells.next_retrain(status, now), cells.age(status, now)),
             Fact("Spend this month", cells.spend(status.month_usd, [earned]), *cap),
-            Fact("Net return to date", cells.net_return(earned)),
             Fact("Pooled ROI", pooled),
             Fact("Best fixed interval", best),
         ]

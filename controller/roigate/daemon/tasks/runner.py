@@ -16,6 +16,7 @@ from roigate.operations.alerts.delivery import deliver
 from roigate.operations.ingest.poll import poll_sources
 from roigate.operations.logs import log
 from roigate.operations.prices import refresh_prices
+from roigate.operations.savings import store_savings
 from roigate.wiring.app import App
 
 BackgroundTask = Callable[[App, datetime], object]
@@ -39,6 +40,7 @@ BEFORE: dict[str, BackgroundTask] = {
 AFTER: dict[str, BackgroundTask] = {
     "retention": apply_retention,
     "audit": audit_if_due,
+    "savings": store_savings,
     "webhook-alerts": partial(deliver, "webhook"),
     "sns-alerts": partial(deliver, "sns"),
     "cloudwatch": publish_to_cloudwatch,

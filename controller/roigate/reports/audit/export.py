@@ -49,6 +49,11 @@ _COLUMNS: dict[str, Callable[[ModelAudit], object]] = {
     "label_coverage": lambda m: m.labels.coverage,
     "findings": lambda m: " ".join(dict.fromkeys(finding.kind for finding in m.findings)),
     "summary": lambda m: m.summary,
+    "saved_since": lambda m: m.savings.since and m.savings.since.isoformat(),
+    "saved_usd": lambda m: m.savings.total_usd,
+    "saved_low_usd": lambda m: m.savings.low_usd,
+    "saved_high_usd": lambda m: m.savings.high_usd,
+    "saved_cash_usd": lambda m: m.savings.cash_usd,
 }
 
 

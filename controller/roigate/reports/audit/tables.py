@@ -1,16 +1,25 @@
 """An audit's figures as text, shared by the terminal and the page. A tilde marks an estimate."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum
 
 from roigate.audit.results import Audit, Basis, ModelAudit, Returns, Verification
 from roigate.audit.summary import between, roughly, span, trade
-from roigate.domain.formatting import ratio, when
+from roigate.domain.formatting import counted, number, ratio, when
 from roigate_policies.money import dollars, usd
 
 CHANGES = ("slow-down", "speed-up")
-LEGEND = "~ marks an estimate; other figures are measured. Ranges are 90% intervals."
+LEGEND = "~ marks an estimate; other figures are measured. The truth is within a range nine times in ten."
+RETURNS_LEGEND = (
+    "A retrain's gain is the cost of the errors that its version avoided, compared with the version before."
+)
+_COMPONENTS = {
+    "opportunity": "serving during updates",
+    "extra": "extras",
+    "pipeline": "your own pipeline",
+}
 _METHODS = {
     "paired": "versions compared on the same rows",
     "anchored": "the served version against one kept version",
@@ -27,24 +36,59 @@ class Grid:
 
 
 def by_saving(audit: Audit) -> list[ModelAudit]:
-    """Those with the most to gain come first."""
-    return sorted(audit.models, key=lambda m: -m.saving.net_usd if m.saving and m.verdict in CHANGES else 0.0)
+    """Those with the most to gain come first, and then those with a problem."""
+
+    def rank(model: ModelAudit) -> tuple[float, bool]:
+        return -model.saving.net_usd if model.saving and model.verdict in CHANGES else 0.0, not in_trouble(
+            model
+        )
+
+    return sorted(audit.models, key=rank)
 
 
 def fleet(models: Sequence[ModelAudit]) -> Grid:
-    header = ("model", "verdict", "now every", "best", "saves a month", "range", "pooled ROI", "spent")
-    return Grid(header, [_fleet_row(model) for model in models], 2)
+    """Without the columns that no model has anything in."""
+    rows = [_fleet_row(model) for model in models]
+    header = [
+        name
+        for name in (rows[0] if rows else ("model", "verdict"))
+        if name not in ("problem", "saved so far") or any(row[name] != "-" for row in rows)
+    ]
+    return Grid(header, [[row[name] for name in header] for row in rows], 2 + ("problem" in header))
+
+
+def problem(model: ModelAudit) -> str:
+    """Troubles come first, and then what keeps the audit from a verdict."""
+    findings = sorted(model.findings, key=lambda finding: finding.kind == model.verdict)
+    return "; ".join(dict.fromkeys(finding.brief for finding in findings if finding.brief))
+
+
+def in_trouble(model: ModelAudit) -> bool:
+    return any(finding.kind != model.verdict for finding in model.findings)
 
 
 def headline(audit: Audit) -> str:
+    """What to change, and for how many models that is not known."""
+    count, verdicts = len(audit.models), Counter(model.verdict for model in audit.models)
     savings = [model.saving for model in audit.models if model.saving and model.verdict in CHANGES]
-    if not savings:
-        return "No change of interval is advised."
-    cash, loss = fsum(each.cash_usd for each in savings), fsum(each.loss_avoided_usd for each in savings)
-    return (
-        f"Changing {len(savings):,} of {len(audit.models):,} model(s) would save about "
-        f"{roughly(cash + loss)} a month: {trade(cash, loss)}."
-    )
+    troubled, unknown, parts = sum(map(in_trouble, audit.models)), verdicts["cannot-tell"], []
+
+    def some(number: int) -> str:
+        return "this model" if count == 1 else f"{number:,} of {count:,} models"
+
+    if savings:
+        cash, loss = fsum(each.cash_usd for each in savings), fsum(each.loss_avoided_usd for each in savings)
+        parts.append(
+            f"Changing the interval of {some(len(savings))} would save about {roughly(cash + loss)} a month. "
+            + trade(cash, loss)
+        )
+    elif verdicts["keep"]:
+        parts.append(f"No change of interval is advised for {some(verdicts['keep'])}.")
+    if unknown:
+        parts.append(f"The audit cannot yet tell the best interval of {some(unknown)}.")
+    if troubled:
+        parts.append(f"There is a problem to look at in {some(troubled)}.")
+    return " ".join(parts) or "The config has no models."
 
 
 def details(model: ModelAudit) -> list[tuple[str, str]]:
@@ -56,22 +100,23 @@ def details(model: ModelAudit) -> list[tuple[str, str]]:
         method = _METHODS[staleness.method]
         lines.append(
             (
-                "Staleness from",
-                f"{method}: {staleness.retrains} retrains, ages up to {span(staleness.oldest_days)}",
+                "Ageing from",
+                f"{method}: {counted(staleness.retrains, 'retrain')}, ages up to {span(staleness.oldest_days)}",
             )
         )
     lines.append(("A retrain costs", _usd(model.retrain_usd, model.retrain_basis)))
-    if returns.net_usd is not None:
-        lines.append(("ROI", roi_line(returns)))
-    if spend.total_usd:
+    lines += return_lines(returns)
+    if spend.total_usd and spend.since:
+        split = _parts({"measured": spend.measured_usd, "estimated": spend.estimated_usd})
+        parts = {_COMPONENTS.get(name, name): amount for name, amount in spend.by_component.items()}
         lines += [
-            ("Spent", _parts({"measured": spend.measured_usd, "estimated": spend.estimated_usd})),
-            ("By component", _parts(spend.by_component)),
+            ("Spent", f"{dollars(spend.total_usd)} since {spend.since:%Y-%m-%d}: {split}"),
+            ("Of that, by part", _parts(parts)),
             ("By market", _parts(spend.by_market)),
             ("On scoring", dollars(spend.scoring_usd)),
         ]
     if spend.unpriced_versions:
-        lines.append(("Not counted", f"{spend.unpriced_versions:,} version(s) of unknown cost"))
+        lines.append(("Not counted", f"{counted(spend.unpriced_versions, 'version')} of unknown cost"))
     if labels.first and labels.until and labels.coverage is not None:
         lines.append((
             "Labels",
@@ -82,12 +127,26 @@ def details(model: ModelAudit) -> list[tuple[str, str]]:
     return lines
 
 
-def roi_line(returns: Returns) -> str:
-    mark = "~" * returns.estimated
-    figures = {"mean": returns.mean_roi, "pooled": returns.pooled_roi}
-    listed = ", ".join(f"{name} {mark * (each is not None)}{ratio(each)}" for name, each in figures.items())
-    baseline = _mark(returns.baseline_basis) + ratio(returns.baseline_roi)
-    return f"{listed}, baseline {baseline}; gains less costs {mark}{usd(returns.net_usd)}"
+def return_lines(returns: Returns) -> list[tuple[str, str]]:
+    if returns.net_usd is None:
+        return []
+    mark, lines = "~" * returns.estimated, []
+    since = f"since {returns.counted[0].start:%Y-%m-%d}" if returns.counted else "so far"
+    lines.append(
+        ("Gains less costs", f"{mark}{usd(returns.net_usd)} {since}, each version against the one before")
+    )
+    ratios = (
+        (mark, returns.pooled_roi, "over all retrains (pooled ROI)"),
+        (mark, returns.mean_roi, "in the mean retrain (mean ROI)"),
+        (_mark(returns.baseline_basis), returns.baseline_roi, "against never retraining (baseline ROI)"),
+    )
+    if known := [f"{tilde}{ratio(value)} {meaning}" for tilde, value, meaning in ratios if value is not None]:
+        lines.append(("Gain per $1 spent", "; ".join(known)))
+    if returns.unserved_usd:
+        lines.append(
+            ("Never served", f"{dollars(returns.unserved_usd)} of retrains so far, counted as a cost")
+        )
+    return lines
 
 
 def episodes(returns: Returns, limit: int) -> Grid:
@@ -100,35 +159,41 @@ def episodes(returns: Returns, limit: int) -> Grid:
             f"{each.rows:,.0f}",
             _usd(each.gain_usd, each.gain_basis)
             if valued or each.gain is None
-            else f"{_mark(each.gain_basis)}{each.gain:,.6g}",
+            else f"{_mark(each.gain_basis)}{number(each.gain)}",
             _usd(each.cost_usd, each.cost_basis),
             "~" * (each.estimated and each.roi is not None) + ratio(each.roi),
         )
         for each in returns.episodes[-limit:]
     ]
-    return Grid(("episode", "from", "rows", "gain" if valued else "loss avoided", "cost", "ROI_T"), rows, 2)
+    return Grid(
+        ("version", "served from", "rows", "gain" if valued else "loss avoided", "cost", "gain per $1"),
+        rows,
+        2,
+    )
 
 
 def replay_line(replay: Verification) -> str:
     skipped = f" {replay.skipped:,} on which the policy had failed were left out." if replay.skipped else ""
-    return f"Replayed {replay.replayed:,} decision(s): {replay.differing:,} differ.{skipped}"
+    return f"Replayed {counted(replay.replayed, 'decision')}: {replay.differing:,} differ.{skipped}"
 
 
-def _fleet_row(model: ModelAudit) -> tuple[str, ...]:
+def _fleet_row(model: ModelAudit) -> dict[str, str]:
     saving = model.saving if model.verdict in CHANGES else None
     told = model.best_interval_days is not None and model.verdict != "cannot-tell"
-    pooled, spend = model.returns.pooled_roi, model.spend
-    spent = _usd(spend.total_usd, "estimated" if spend.estimated_usd else "measured")
-    return (
-        model.model,
-        model.verdict,
-        span(model.current_interval_days) if model.current_interval_days else "-",
-        f"~{span(model.best_interval_days)}" if told else "-",
-        f"~{roughly(saving.net_usd)}" if saving else "-",
-        between(saving.net_range_usd) if saving else "-",
-        "-" if pooled is None else "~" * model.returns.estimated + ratio(pooled),
-        spent if not spend.unpriced_versions else f"over {spent}" if spend.total_usd else "unknown",
-    )
+    saved_usd, month_usd = model.savings.total_usd, model.retraining_usd_per_month
+    return {
+        "model": model.model,
+        "verdict": model.verdict,
+        "problem": problem(model) or "-",
+        "saved so far": "-"
+        if saved_usd is None
+        else f"~{roughly(saved_usd)} since {model.savings.since:%Y-%m-%d}",
+        "now every": span(model.current_interval_days) if model.current_interval_days else "-",
+        "costs a month": "-" if month_usd is None else f"~{roughly(month_usd)}",
+        "best every": f"~{span(model.best_interval_days)}" if told else "-",
+        "would save a month": f"~{roughly(saving.net_usd)}" if saving else "-",
+        "90% range": between(saving.net_range_usd) if saving else "-",
+    }
 
 
 def _mark(basis: Basis | None) -> str:

@@ -1,0 +1,1 @@
+"""What roigate saved against the team's own schedule."""
