@@ -33,7 +33,7 @@ def scrape(loop):
 @pytest.fixture
 def busy(site):
     """A loop for which every metric has a value."""
-    demand = table("demand", more='monthly_usd = 20\nmax_age = "30d"')
+    demand = table("demand", more='monthly_usd = 20\nmax_age = "30d"\nschedule = "@monthly"')
     installed = site("[budget]\nmonthly_usd = 50\n" + demand + table(MARKUP + "\\"))
     two_retrains(installed)
     installed.deploy("old", 9, model=MARKUP + "\\")
@@ -62,6 +62,7 @@ def test_metrics_hold_the_ledgers_figures_and_leave_out_the_unknown(busy):
         ("model_next_retrain_timestamp_seconds", "demand"): (site.now + 2 * DAY).timestamp(),
         ("model_retrains", "demand"): 2,
         ("model_net_return_usd", "demand"): 45,
+        ("model_saved_usd", "demand"): 0,
         ("model_pooled_roi", "demand"): 2,
         ("model_latest_roi", "demand"): 0.6,
     }

@@ -49,7 +49,7 @@ SETTINGS = (
 TABLE = "--data table.csv --target y --first-rows 20"
 COMMANDS = (
     *("status", "init", "check", "tick", "explain m", "retrain m", "pause", "resume", "rollback m"),
-    *("audit", "gate m", "score m", "test-alert", "backup copy.db", "restore"),
+    *("audit", "savings", "gate m", "score m", "test-alert", "backup copy.db", "restore"),
     *("policy list", "policy new mine", "policy check never", "ingest m --losses losses.csv", "reconcile"),
     *("price --instance-type m5.large", "price --memory-gib 8", "paper --data table.csv --target y"),
     "simulate --trace trace.csv --loss-value 2 --retrain-cost 5 --policy never",

@@ -20,6 +20,7 @@ SIZED = (
     "status",
     "status --json",
     f"status {MAIN}",
+    "savings --since 90d",
     f"explain {MAIN}",
     f"gate {MAIN} --slot {TODAY:%F}",
     "tick",

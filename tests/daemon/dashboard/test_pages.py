@@ -1,5 +1,6 @@
 """The dashboard in a real browser, served by a real daemon."""
 
+import re
 from dataclasses import replace
 from urllib.parse import urlencode
 
@@ -32,7 +33,7 @@ def refresh(page):
         page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
 
 
-def test_the_fleet_shows_state_next_retrain_spend_and_net_return(page, start):
+def test_the_fleet_shows_state_next_retrain_spend_and_saving(page, start):
     site = start("[budget]\nmonthly_usd = 50\n" + table("demand") + table("churn", more="monthly_usd = 20"))
     two_retrains(site)
     site.deploy("old", 9, model="churn")
@@ -42,17 +43,33 @@ def test_the_fleet_shows_state_next_retrain_spend_and_net_return(page, start):
             row.all_inner_texts() for row in (r.locator("td") for r in page.locator("tbody tr").all())
         )
     assert churn[1].startswith("training")
-    assert churn[4:] == ["≈ $7.00\nof $20.00", "no retrain yet"]
+    assert churn[4:] == ["≈ $7.00\nof $20.00", "no schedule"]
     assert demand == [
         "demand",
         "watching",
         "c\nnewest is 1d old",
         "≈ in 2d\n2026-03-04 00:00",
         "$0.00",
-        "+$45.00\nover 2 retrains",
+        "no schedule",
     ]
     expect(page.locator("#facts")).to_contain_text("of $50.00; includes $7.00 reserved")
-    expect(page.locator("#facts")).to_contain_text("+$45.00known for 1 of 2 models")
+    expect(page.locator("#facts")).to_contain_text("no model has a saving yet")
+
+
+def test_both_pages_lead_with_the_saving(page, start):
+    site = start(table("demand", policy="never", more='schedule = "0 3 * * 1"') + table("churn"))
+    site.deploy("v1", 3)
+    site.tick()
+    for _ in range(14):
+        site.report({"v1": 100.0}, "v1", site.now)
+        site.now += DAY
+    with serving(site) as url:
+        for path in ("/", "/model?name=demand"):
+            page.goto(url + path)
+            # Two retrains of $4 were skipped, and the loss never moved.
+            expect(page.locator("#facts dl > div").first).to_contain_text(
+                re.compile(r"Saved.*\+\$[4-8]\.", re.S)
+            )
 
 
 def test_a_gain_scaled_up_from_some_windows_is_marked_as_an_estimate(page, start):
@@ -63,7 +80,7 @@ def test_a_gain_scaled_up_from_some_windows_is_marked_as_an_estimate(page, start
     with serving(site) as url:
         page.goto(f"{url}/model?name=demand")
         traces = drawn(page, "ROI of each retrain").evaluate("plot => plot.data")
-    expect(page.locator("#facts")).to_contain_text("≈ +$60.00")
+    expect(page.locator("#facts")).to_contain_text("≈ 2.33")
     assert [(each["name"], each["y"], each["marker"]["symbol"]) for each in traces] == [
         ("Measured", [3.75], "circle"),
         ("Partly estimated", [1.2], "circle-open"),
@@ -82,9 +99,9 @@ def test_empty_states_say_what_is_missing(page, start):
     expect(page.locator("figure .empty")).to_have_count(len(PLOTS))
     expect(page.locator("#jobs")).to_contain_text("No job has run")
     assert page.locator("#facts strong").all_inner_texts() == [
+        "not in charge yet",
         "none forecast",
         "$0.00",
-        "no retrain yet",
         "not known",
         "not known",
     ]
@@ -181,7 +198,8 @@ def test_decisions_give_reasons_and_jobs_give_logs_while_they_run(page, start, t
 
 
 def test_five_hundred_models_can_be_searched_and_sorted(page, start):
-    site = start("".join(table(f"model-{number:03}", policy="never") for number in range(500)))
+    weekly = {317: 'schedule = "@weekly"'}
+    site = start("".join(table(f"model-{n:03}", policy="never", more=weekly.get(n, "")) for n in range(500)))
     add_history(site, "model-317", windows=30, every=10, cost_usd=900.0)
     site.now += 5 * DAY
     with serving(site) as url:
@@ -189,7 +207,7 @@ def test_five_hundred_models_can_be_searched_and_sorted(page, start):
         expect(page.locator("tbody tr")).to_have_count(500)
         expect(page.locator("#incidents summary")).to_have_text("Evidence has gone stale: 500 models")
         expect(page.locator("#facts")).to_contain_text("known for 1 of 500 models", timeout=60_000)
-        page.get_by_role("link", name="Net return").click()
+        page.get_by_role("link", name="Saved").click()
         expect(page.locator("tbody td").first).to_have_text("model-317")
         page.get_by_role("searchbox").press_sequentially("L-04")
         expect(page.locator("tbody tr")).to_have_count(10)
@@ -230,8 +248,8 @@ def test_spend_is_an_estimate_until_it_is_billed(page, start):
     site.deploy("old", 9)
     with serving(site) as url:
         page.goto(url)
-        expect(page.locator("#facts strong").first).to_have_text("≈ $3.00")
+        expect(page.locator("#facts strong").nth(1)).to_have_text("≈ $3.00")
         with site.app.ledger.write() as tx:
             tx.jobs.update(replace(site.jobs()[0], billed_usd=3.4))
         refresh(page)
-        expect(page.locator("#facts strong").first).to_have_text("$3.40")
+        expect(page.locator("#facts strong").nth(1)).to_have_text("$3.40")

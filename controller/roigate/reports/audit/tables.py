@@ -97,11 +97,11 @@ def details(model: ModelAudit) -> list[tuple[str, str]]:
         low, high = map(span, model.best_interval_range_days)
         lines.append(("Best interval", f"~{span(model.best_interval_days)} ({low} to {high})"))
     if staleness := model.staleness:
-        method = _METHODS[staleness.method]
+        method, retrains = _METHODS[staleness.method], counted(staleness.retrains, "retrain")
         lines.append(
             (
                 "Ageing from",
-                f"{method}: {counted(staleness.retrains, 'retrain')}, ages up to {span(staleness.oldest_days)}",
+                f"{method}: {retrains}, ages up to {span(staleness.oldest_days)}",
             )
         )
     lines.append(("A retrain costs", _usd(model.retrain_usd, model.retrain_basis)))
