@@ -7,7 +7,9 @@ from datetime import timedelta
 import pytest
 
 from roigate.daemon.tasks.runner import AFTER, run_task
+from roigate.domain.records import VersionRecord
 from roigate.operations.audit import audit_model, replay
+from roigate.operations.savings import fleet_savings
 from roigate.wiring.app import utc_now
 from tests.audit.histories import World
 from tests.audit.logs import load
@@ -242,3 +244,25 @@ def test_a_failed_retrain_counts_once_whether_or_not_a_version_follows(make):
         net_usd.append((returns.unserved_usd, returns.episodes[-1].cost_usd, returns.net_usd))
     # The new version takes over the failed job's cost, and has no evidence yet.
     assert net_usd == [(3, 25, 42), (0, 6, 45)]
+
+
+def test_each_recipe_has_its_own_return_and_the_schedule_is_priced_by_the_default_one(make):
+    site = make(
+        '[models.demand]\nloss_value = 2.5\nschedule = "@daily"\ntrain.extra_usd = 20\n'
+        "recipes.short.extra_usd = 5\nrecipes.unused.extra_usd = 70\n"
+    )
+    made = (("a", 4, None, None), ("b", 3, 20.0, None), ("c", 2, 5.0, "short"), ("d", 1, 6.0, "short"))
+    records = [
+        VersionRecord(name, site.now - ago * DAY, usd, recipe=recipe) for name, ago, usd, recipe in made
+    ]
+    site.app.ingestor.put("demand", "versions", records, site.now)
+    for (old, new), ago, gain in (("ab", 3, 30), ("bc", 2, 6), ("cd", 1, -2)):
+        site.report({old: 90.0 + gain, new: 90.0}, new, site.now - ago * DAY)
+    found = audit_model(site.app, "demand", site.now)
+    assert [(each.recipe, each.retrains, each.spent_usd, each.net_usd) for each in found.returns.recipes] == [
+        ("default", 1, 20, 75 - 20),
+        ("short", 2, 11, 10 - 11),
+        ("unused", 0, 0, None),
+    ]
+    saved = fleet_savings(site.app, ["demand"], site.now - DAY / 2, since=site.now - 3 * DAY).models[0]
+    assert (saved.scheduled_usd, saved.cash_usd) == (60, 60 - 31)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import fmean, median, pstdev
+from typing import TypeVar
 
 from roigate.domain.decisions import DecisionEntry, GateResult
 from roigate.domain.jobs import Job, Quote
 from roigate.domain.labels import LateLabels
-from roigate.domain.settings.model import ModelSettings
+from roigate.domain.settings.model import DEFAULT_RECIPE, ModelSettings
 from roigate.domain.state import Deployment, Incident, VersionEntry
 from roigate.evidence.sums import Part
 from roigate_policies import Window
@@ -22,6 +23,8 @@ RECENT_COSTS = 5
 MIN_RETRAINS = 3
 """With fewer, a version that is better or worse by chance cannot be told from the effect of age."""
 _IRREGULAR = 0.25
+
+Made = TypeVar("Made", Job, VersionEntry)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,6 +56,16 @@ class History:
     """When roigate first launched or gated its retrains, outside a dry run."""
     withheld: str = ""
     """Why the stored evidence cannot be used now, in which case `windows` is empty."""
+
+    @property
+    def default_recipe(self) -> str:
+        """That of the `train` table. What names no recipe was made by it."""
+        return next(iter(self.settings.all_recipes), DEFAULT_RECIPE)
+
+    def by_default_recipe(self, made: Sequence[Made]) -> list[Made]:
+        """All of them, where the config has only one way to retrain."""
+        default = (None, self.default_recipe)
+        return [each for each in made if each.recipe in default or not self.settings.recipes]
 
     @property
     def first_sign(self) -> datetime | None:

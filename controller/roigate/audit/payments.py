@@ -18,6 +18,7 @@ class PaidRetrain:
     duration: timedelta
     """From then until its version could serve."""
     usd: float | None
+    recipe: str
     version: VersionEntry | None
     """None if it failed, or if no record has named what it made."""
     failed: bool = False
@@ -48,6 +49,7 @@ def paid_retrains(history: History) -> list[PaidRetrain]:
                 began=began,
                 duration=max(_ready_at(job, version) - began, timedelta(0)),
                 usd=job.cost_usd if recorded_usd is None else recorded_usd,
+                recipe=(version and version.recipe) or job.recipe or history.default_recipe,
                 version=version,
                 failed=job.status == "failed",
             )
@@ -55,7 +57,8 @@ def paid_retrains(history: History) -> list[PaidRetrain]:
     for name, version in unclaimed.items():
         began, usd = outside[name], prices[name].usd if name in prices else None
         duration = max(version.trained_at - began, timedelta(0))
-        found.append(PaidRetrain(began=began, duration=duration, usd=usd, version=version))
+        recipe = version.recipe or history.default_recipe
+        found.append(PaidRetrain(began=began, duration=duration, usd=usd, recipe=recipe, version=version))
     return sorted(found, key=lambda each: each.began)
 
 

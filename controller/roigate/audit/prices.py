@@ -26,7 +26,9 @@ def retrain_price(history: History) -> RetrainPrice | None:
 def _usual_price(history: History) -> RetrainPrice | None:
     """What recent versions cost or, for want of them, the quote."""
     quote, train = history.quote, history.settings.train
-    made = [_today(history, *each) for each in list(_known_prices(history).items())[-RECENT_COSTS:]]
+    usual = {v.name for v in history.by_default_recipe(priced_by_runs(history.versions, history.jobs))}
+    known = [(name, price) for name, price in _known_prices(history).items() if name in usual]
+    made = [_today(history, *each) for each in known[-RECENT_COSTS:]]
     if quote and train.external:
         return RetrainPrice(
             quote.usd, "estimated" if train.model_fields_set & {"extra_usd", "labels"} else "measured"

@@ -64,6 +64,7 @@ class Saving:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EpisodeReturn:
     version: str
+    recipe: str | None
     previous: str
     start: datetime
     """When the version first served."""
@@ -87,8 +88,25 @@ class EpisodeReturn:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class RecipeReturn:
+    recipe: str
+    since: datetime | None
+    retrains: int
+    """All that were paid for, also those that failed."""
+    served: int
+    counted: int
+    """Those that served and whose gain is known. The others that served are in `spent_usd` alone."""
+    spent_usd: float
+    gain_usd: float | None
+    net_usd: float | None
+    pooled_roi: float | None
+    estimated: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Returns:
     episodes: tuple[EpisodeReturn, ...]
+    recipes: tuple[RecipeReturn, ...]
     mean_roi: float | None
     pooled_roi: float | None
     baseline_roi: float | None

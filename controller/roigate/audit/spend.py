@@ -12,9 +12,10 @@ import numpy as np
 from roigate.audit.history import History
 from roigate.audit.payments import paid_retrains
 from roigate.audit.prices import version_prices
+from roigate.audit.recipes import recipe_returns
 from roigate.audit.results import Basis, EpisodeReturn, Returns, Spend
 from roigate.audit.timeline import Timeline, gain_basis, timeline
-from roigate.control.external_runs import EXTERNAL, versions_of_runs
+from roigate.control.external_runs import EXTERNAL, priced_by_runs, versions_of_runs
 from roigate.control.observe import in_windows
 from roigate.domain.jobs import Job
 from roigate.evidence.join import micros
@@ -77,9 +78,11 @@ def returns(history: History) -> Returns:
     episodes = roi.episodes_by_clock(firsts, served.begins_us, served.windows, value)
     starts = [since[episode.version] for episode in episodes]
     ratios = [episode.roi if valued else None for episode in episodes]
+    recipes = {each.name: each.recipe for each in priced_by_runs(history.versions, history.jobs)}
     listed = tuple(
         EpisodeReturn(
             version=episode.version,
+            recipe=recipes.get(episode.version),
             previous=episode.previous,
             start=start,
             rows=episode.rows,
@@ -110,6 +113,7 @@ def returns(history: History) -> Returns:
     pooled = roi.roi(gain_usd, cost_usd) if known else None
     return Returns(
         episodes=listed,
+        recipes=recipe_returns(history, listed),
         mean_roi=roi.mean_roi(episodes) if valued else None,
         pooled_roi=pooled if valued else None,
         baseline_roi=baseline_roi,

@@ -129,6 +129,7 @@ def _print_model(model: "ModelAudit") -> None:
         paragraph(text, f"  {name:<19}")
     if any(episode.gain is not None for episode in model.returns.episodes):
         _print_episodes(model.returns, LISTED_EPISODES)
+    _print_recipes(model.returns)
     remarks: list[tuple[str, str]] = [
         (finding.kind, finding.message) for finding in model.findings if finding.kind != model.verdict
     ]
@@ -144,7 +145,9 @@ def print_returns(returns: "Returns") -> None:
     from roigate.reports.audit import tables
     from roigate_policies.money import usd
 
-    _print_episodes(returns, 2 * LISTED_EPISODES)
+    if returns.episodes:
+        _print_episodes(returns, 2 * LISTED_EPISODES)
+    _print_recipes(returns)
     for name, text in tables.return_lines(returns):
         say(f"{name}: {text}.")
     if returns.break_even_loss_value is not None:
@@ -156,5 +159,14 @@ def _print_episodes(returns: "Returns", limit: int) -> None:
 
     episodes, count = tables.episodes(returns, limit), len(returns.episodes)
     some = f"the last {limit} of {count}; " * (count > limit)
-    say(f"\nEpisodes ({some}~ marks an estimate). {tables.RETURNS_LEGEND}")
+    say(f"\nEpisodes ({some}~ marks an estimate)\n{tables.RETURNS_LEGEND}")
     print_table(episodes.header, episodes.rows, text_columns=episodes.text_columns)
+
+
+def _print_recipes(returns: "Returns") -> None:
+    from roigate.reports.audit import tables
+
+    if returns.recipes:
+        recipes = tables.recipes(returns)
+        say("\nWhat each recipe returned")
+        print_table(recipes.header, recipes.rows, text_columns=recipes.text_columns)

@@ -155,7 +155,7 @@ def _quote(app: App, history: History) -> Quote | None:
     train = history.settings.train
     with suppress(RoigateError):
         if train.external:
-            return quote_external(train, history.versions)
+            return quote_external(train, history.by_default_recipe(history.versions))
         if any(version.cost_usd is not None for version in history.versions):
             return None
         # With no price for the machine, what the settings add is still known. A note says what is left out.
@@ -164,11 +164,14 @@ def _quote(app: App, history: History) -> Quote | None:
 
 
 def _launcher_quote(app: App, history: History) -> Quote | None:
-    """The price that the policy decides on."""
+    """The price of the default recipe, which the policy decides on."""
     train, last = history.settings.train, history.last_decision
-    if last and last.quote and last.config_hash == app.controller.config_hashes[history.model]:
+    current = last and last.config_hash == app.controller.config_hashes[history.model]
+    if last and last.quote and current and last.decision.recipe in (None, history.default_recipe):
         return last.quote
-    past = [job for job in reversed(history.jobs) if job.kind == "train"][:RECENT_JOBS]
+    past = [job for job in reversed(history.by_default_recipe(history.jobs)) if job.kind == "train"][
+        :RECENT_JOBS
+    ]
     with suppress(RoigateError):
         return quote_job(app.controller.launcher(train.launcher), train, past, history.now)
     return None

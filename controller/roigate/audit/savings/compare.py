@@ -127,8 +127,10 @@ def _slots(history: History, paid: Sequence[PaidRetrain], start: datetime) -> li
 def _scheduled_usd(
     history: History, paid: Sequence[PaidRetrain], slots: Sequence[datetime], since: datetime
 ) -> float | None:
-    """Each slot costs what the nearest retrain did, so that a slot that ran saves exactly nothing."""
+    """Each slot costs what the nearest retrain by the default recipe did, so one that ran saves nothing."""
     usual = [each for each in paid if each.began >= since and not each.failed and each.usd is not None]
+    if history.settings.recipes:
+        usual = [each for each in usual if each.recipe == history.default_recipe]
     if not usual:
         price = retrain_price(history)
         return _sum([price.usd if price else None] * len(slots))

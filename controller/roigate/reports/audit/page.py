@@ -51,13 +51,9 @@ def _tone(model: ModelAudit) -> Tone:
 
 
 def _model(model: ModelAudit) -> list[Block]:
-    episodes = tables.episodes(model.returns, LISTED_EPISODES)
-    listed = Table(
-        [name.capitalize() for name in episodes.header],
-        episodes.rows,
-        text_columns=episodes.text_columns,
-        empty="No retrain yet.",
-    )
+    episodes = _table(tables.episodes(model.returns, LISTED_EPISODES))
+    legend = Text(tables.RETURNS_LEGEND, "quiet")
+    recipes = Section("What each recipe returned", [legend, _table(tables.recipes(model.returns))])
     return [
         Text(
             f"{model.summary} {loss_values(model)}".strip(),
@@ -65,12 +61,16 @@ def _model(model: ModelAudit) -> list[Block]:
         ),
         *_warnings(finding for finding in model.findings if finding.kind != model.verdict),
         *(Text(note, "quiet") for note in (*model.savings.notes, *model.notes)),
+        *[recipes] * bool(model.returns.recipes),
         Plots([interval_plot(model), staleness_plot(model), roi_plot(model), spend_plot(model)]),
         Table(("Figure", "Value"), tables.details(model), text_columns=2),
-        Section(
-            "What the latest retrains returned", [Text(tables.RETURNS_LEGEND, "quiet"), listed], folded=True
-        ),
+        Section("What the latest retrains returned", [legend, episodes], folded=True),
     ]
+
+
+def _table(grid: tables.Grid) -> Table:
+    header = [name.capitalize() for name in grid.header]
+    return Table(header, grid.rows, text_columns=grid.text_columns, empty="No retrain yet.")
 
 
 def _warnings(findings: Iterable[AuditFinding]) -> list[Block]:

@@ -154,7 +154,7 @@ def episodes(returns: Returns, limit: int) -> Grid:
     valued = all(each.gain is None or each.gain_usd is not None for each in returns.episodes)
     rows = [
         (
-            each.version,
+            each.version + f" ({each.recipe})" * bool(each.recipe),
             when(each.start),
             f"{each.rows:,.0f}",
             _usd(each.gain_usd, each.gain_basis)
@@ -170,6 +170,23 @@ def episodes(returns: Returns, limit: int) -> Grid:
         rows,
         2,
     )
+
+
+def recipes(returns: Returns) -> Grid:
+    header = ("recipe", "used since", "gain per $1", "gains less costs", "spent", "retrains", "served")
+    rows = [
+        (
+            each.recipe,
+            f"{each.since:%Y-%m-%d}" if each.since else "not yet",
+            "~" * each.estimated + ratio(each.pooled_roi) if each.retrains else "-",
+            "~" * each.estimated + usd(each.net_usd) if each.retrains else "-",
+            dollars(each.spent_usd),
+            f"{each.retrains:,}",
+            f"{each.served:,}",
+        )
+        for each in returns.recipes
+    ]
+    return Grid(header, rows, 2)
 
 
 def replay_line(replay: Verification) -> str:
