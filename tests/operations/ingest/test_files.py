@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import time
 from datetime import timedelta
 
@@ -14,8 +15,8 @@ from roigate.domain.records import Label
 from roigate.ledger.evidence import ingest
 from roigate.ledger.evidence.writer import EvidenceWriter
 from roigate.operations.check import check_health
+from roigate.operations.ingest import deliveries
 from roigate.operations.ingest import poll as poll_module
-from roigate.operations.ingest import source_poll
 from roigate.operations.requests import pause
 from roigate.sources.files import folder as folder_module
 from roigate.sources.files import s3 as s3_module
@@ -153,6 +154,64 @@ def test_a_bad_file_is_named_once_blocks_no_other_and_is_taken_when_mended(site,
     assert (labelled(s), s.alerts()) == ((3, 9), {})
 
 
+@pytest.fixture
+def loads(monkeypatch):
+    """How many files each attempt to load held."""
+    sizes, load = [], deliveries.load_deliveries
+
+    def noted(app, source, contents, *arguments):
+        sizes.append(len(contents))
+        load(app, source, contents, *arguments)
+
+    monkeypatch.setattr(deliveries, "load_deliveries", noted)
+    return sizes
+
+
+def test_small_files_are_committed_together_and_a_bad_one_is_refused_alone(site, state, folder, loads):
+    s = site(of_labels(folder), state=state)
+    predict(s, *range(50))
+    for id in range(24):
+        folder.put(f"{id}.csv", f"id,label\n{id},13\n")
+    poll(s)
+    assert (loads, labelled(s)) == ([24], (24, 72))
+    for id in range(24, 48):
+        folder.put(f"{id}.csv", f"id,label\n{id},13\n" + "49,cat\n" * (id == 30))
+    folder.put("correction.csv", "id,label\n47,15\n")
+    poll(s)
+    assert labelled(s) == (47, 143) and len(loads) < 16
+    assert "1 file(s)" in (message := s.alerts()["demand", "files-refused:logs"])
+    assert "records/30.csv, line 3" in message
+
+
+@pytest.mark.parametrize(
+    ("sure", "unsure", "setting"),
+    [
+        ("id,label,time\n4,13,31/01/2026\n", "id,label,time\n5,13,01/02/2026\n", "--date-order"),
+        ("id;label\n4;13,0\n", "id;label\n5;1.250\n", "--decimal"),
+        ("id;label\n4;13.0\n", "id;label\n5;1.250\n", "--decimal"),
+    ],
+)
+def test_one_file_does_not_settle_how_another_is_read(site, folder, sure, unsure, setting):
+    s = site(of_labels(folder))
+    predict(s, 4, 5)
+    folder.put("a.csv", sure)
+    folder.put("b.csv", unsure)
+    poll(s)
+    assert labelled(s) == (1, 3)
+    assert re.search(rf"b\.csv, line 2: .*{setting}", s.alerts()["demand", "files-refused:logs"])
+
+
+def test_partition_folders_give_columns_and_a_named_column_must_be_in_every_file(site, folder):
+    columns = '[models.demand.records.columns]\npredictions = { time = "day", weight = "w" }'
+    s = site(of_labels(folder).replace('"labels"', '"predictions"') + columns)
+    folder.put("day=2026-03-01/version=7/a.csv", "id,prediction,w\n4,10,2\n")
+    folder.put("day=2026-03-02/version=7/a.csv", "id,prediction\n5,10\n")
+    poll(s)
+    s.app.ingestor.put("demand", "labels", [Label("4", 13.0), Label("5", 13.0)], s.now)
+    assert labelled(s) == (1, 6)
+    assert "2026-03-02/version=7/a.csv has no column 'w'" in s.alerts()["demand", "files-refused:logs"]
+
+
 def test_a_refused_file_is_tried_again_when_the_settings_change(site, folder):
     s = site(of_labels(folder))
     predict(s, 4, 5)
@@ -257,7 +316,7 @@ def test_a_file_that_cannot_be_fetched_is_tried_ever_more_rarely_then_no_more(si
     assert (fetched.count("a.csv"), labelled(s)) == (3, (1, 3))
     for _ in range(12):
         poll(s, 3 * DAY)
-    assert fetched.count("a.csv") == source_poll.MAX_TRIES
+    assert fetched.count("a.csv") == deliveries.MAX_TRIES
     assert "records/a.csv failed with InvalidObjectState" in s.alerts()["demand", "files-refused:logs"]
 
 
@@ -280,6 +339,7 @@ def test_a_source_that_fails_has_an_incident_of_its_own_until_it_is_removed(site
 
 def test_a_backlog_is_finished_in_rounds_and_given_up_on_a_reload(site, folder, fetched, monkeypatch):
     monkeypatch.setattr(poll_module, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(deliveries, "GROUP_FILES", 1)
     s = site(of_labels(folder))
     predict(s, 4, 5, 6)
     for id in (4, 5, 6):
@@ -296,17 +356,22 @@ def test_a_backlog_is_finished_in_rounds_and_given_up_on_a_reload(site, folder, 
 @pytest.mark.parametrize("operator_pauses", [False, True])
 def test_a_tick_in_the_middle_of_a_backlog_launches_nothing(site, folder, monkeypatch, operator_pauses):
     source = f'tick = "1ms"\n[sources.logs]\npath = "{folder.path}"\nmodel = "demand"\nkind = "versions"\n'
-    s, load = site(source + model_table(policy="never", more='max_age = "30d"')), source_poll.SourcePoll._load
+    s, load = (
+        site(source + model_table(policy="never", more='max_age = "30d"')),
+        deliveries.DeliveryProcessor.take_some,
+    )
     for weeks in range(10, -1, -1):
         folder.put(f"{weeks}.csv", f"version,serving_from\nv{weeks},{s.now - 7 * weeks * DAY}\n")
 
-    def load_and_tick(self, delivery, *arguments):
-        load(self, delivery, *arguments)
+    def load_and_tick(self, waiting):
+        (delivery,) = load(self, waiting)
         s.tick()
         if operator_pauses and delivery.key == "5.csv":
             pause(s.app, ["demand"], s.now, DAY, "a change freeze")
+        return [delivery]
 
-    monkeypatch.setattr(source_poll.SourcePoll, "_load", load_and_tick)
+    monkeypatch.setattr(deliveries, "GROUP_FILES", 1)
+    monkeypatch.setattr(deliveries.DeliveryProcessor, "take_some", load_and_tick)
     poll(s)
     s.tick()
     assert s.jobs() == [] and any(each.decision.blocked for each in s.decisions())

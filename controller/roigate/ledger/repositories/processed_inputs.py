@@ -1,6 +1,6 @@
 """The files and messages that sources have dealt with, so that each counts once."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 
@@ -67,8 +67,9 @@ class ProcessedInputs:
         self._connection, self._source = connection, source
         self._own = taken.c.source == source
 
-    def get(self, name: str) -> ProcessedInput | None:
-        return self._read(taken.c.name == _stored(name)).get(name)
+    def get(self, names: Collection[str]) -> dict[str, ProcessedInput]:
+        """Those that are known, of at most a few thousand."""
+        return self._read(taken.c.name.in_([_stored(name) for name in names]))
 
     def faulty(self) -> dict[str, ProcessedInput]:
         return self._read(taken.c.fault.is_not(None))
@@ -87,12 +88,13 @@ class ProcessedInputs:
             query = query.where(taken.c.name.in_([_stored(name) for name in names]))
         return {_named(name): found for name, found in self._connection.execute(query).all()}
 
-    def put(self, name: str, take: ProcessedInput) -> None:
-        fault = take.fault and take.fault.replace("\0", "").encode(errors="backslashreplace").decode()[:1_000]
-        row = {column: getattr(take, field) for field, column in _COLUMNS.items()}
-        upsert(
-            self._connection, taken, [row | {"source": self._source, "name": _stored(name), "fault": fault}]
-        )
+    def put(self, outcomes: Mapping[str, ProcessedInput]) -> None:
+        rows = [
+            {column: getattr(outcome, field) for field, column in _COLUMNS.items()}
+            | {"source": self._source, "name": _stored(name), "fault": _storable(outcome.fault)}
+            for name, outcome in outcomes.items()
+        ]
+        upsert(self._connection, taken, rows)
 
     def forget(self, name: str) -> None:
         self._connection.execute(delete(taken).where(self._own, taken.c.name == _stored(name)))
@@ -103,6 +105,10 @@ class ProcessedInputs:
     def _read(self, condition: ColumnElement[bool]) -> dict[str, ProcessedInput]:
         rows = [row._asdict() for row in self._connection.execute(_TAKES.where(self._own, condition))]
         return {_named(row.pop("name")): ProcessedInput(**row) for row in rows}
+
+
+def _storable(fault: str | None) -> str | None:
+    return fault and fault.replace("\0", "").encode(errors="backslashreplace").decode()[:1_000]
 
 
 def _stored(name: str) -> bytes:

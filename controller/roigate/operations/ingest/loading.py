@@ -1,6 +1,7 @@
 """Decodes what a source delivers, by the model's settings, and stores it."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -16,32 +17,40 @@ from roigate.sources.base import Delivery
 from roigate.wiring.app import App
 
 
-def load_delivery(
+def load_deliveries(
     app: App,
     source: str,
-    delivery: Delivery,
-    content: bytes | Path,
+    contents: Sequence[tuple[Delivery, bytes | Path]],
     skip_bad_rows: bool,
     now: datetime,
     claim: Claim,
 ) -> None:
-    """All of it or, with an InputError, none. `claim` runs in the transaction that makes it count."""
+    """Deliveries of one model and kind, as one: all of them or, with an InputError, none.
+
+    `claim` runs in the transaction that makes them count.
+    """
+    delivery, content = contents[0]
     if (model := delivery.model) is None or delivery.kind not in RECORD_TYPES:
         raise InputError(
             f"give the message the attributes model and kind ({', '.join(RECORD_TYPES)}), "
             f"or set them in [sources.{source}]"
         )
     kind, settings = delivery.kind, model_settings(app.config, model).records
+    paths = [(path, each.address) for each, path in contents if isinstance(path, Path)]
+    if len(contents) > 1 and len(paths) < len(contents):
+        raise InputError("only files can be read together")
     if isinstance(content, bytes):
         records = decode_batch(kind, content, getattr(settings.columns, kind))
         app.ingestor.put(model, kind, records, now, claim=claim)
         return
     from roigate.sources.files.record_file import RecordFile
+    from roigate.tables.files import TableFile, TableFiles
 
     address = delivery.address
-    file = RecordFile(content, kind, settings, app.ingestor.rules[model].loss, skip_bad_rows, address)
+    table = TableFiles(address, [TableFile(*each) for each in paths], unrelated=True)
+    file = RecordFile(table, kind, settings, app.ingestor.rules[model].loss, skip_bad_rows, address)
     receipts = app.ingestor.load(model, file.batches(), now, claim=claim)
     receipt = asdict(receipts.get(kind, Receipt()))
-    log("file taken", source=source, file=address, model=model, kind=kind, records=receipt)
+    log("file taken", source=source, file=address, files=len(paths), model=model, kind=kind, records=receipt)
     if file.skipped:
         log("rows skipped", logging.WARNING, file=address, rows=file.skipped, faults=file.first_faults)

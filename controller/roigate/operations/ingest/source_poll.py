@@ -1,33 +1,18 @@
-"""One poll of one source, of any type.
+"""One poll of one source, of any type: what is new in it, its cursor, and what stands refused."""
 
-A delivery is noted as processed in the transaction that makes its records count, so neither a crash nor
-a rival can take it twice. Only then is the source told.
-"""
-
-import hashlib
-import logging
-import tempfile
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import Path
 
 from roigate.control.incidents import FLEET
-from roigate.domain.errors import BrokenLossError, InputError, RoigateError, TemporaryError
-from roigate.ledger.repositories.processed_inputs import ProcessedInput
-from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.ingest.backlog import Backlog
-from roigate.operations.ingest.loading import load_delivery
-from roigate.operations.logs import log
-from roigate.sources.base import ChangedError, Delivery, Page
+from roigate.operations.ingest.deliveries import DeliveryProcessor, digest
+from roigate.sources.base import Delivery, Page
 from roigate.sources.registry import source_type
 from roigate.wiring.app import App
 from roigate.wiring.sources import make_source
 
-MAX_TRIES = 12
-"""For a file that cannot be fetched. The waits double from a minute, so these span about three days."""
 FAULTS_SHOWN = 3
 MESSAGES_REMEMBERED = timedelta(days=14)
 """The longest that SQS keeps a message, and so the latest that one can come again."""
@@ -39,13 +24,14 @@ class SourcePoll:
         self._app, self._name, self._now, self._backlog = app, name, now, backlog
         self._is_queue = source_type(app.config.sources[name].type).family == "queue"
         self._source = make_source(app.config, name, app.ledger.path)
-        self._key = _digest(self._source.identity)
+        self._processor = DeliveryProcessor(app, name, self._source, self._is_queue, now)
+        self._key = self._processor.key
         self.waits: list[float] = []
         """Seconds until each delivery that is still settling can be taken."""
 
     def steps(self) -> Iterator[None]:
-        """Yields after each file, or each page of messages."""
-        ledger, fact = self._app.ledger, f"listed.{_digest(ascii((self._key, self._source.cursor_scope)))}"
+        """Yields after each group of files, or each page of messages."""
+        ledger, fact = self._app.ledger, f"listed.{digest(ascii((self._key, self._source.cursor_scope)))}"
         # Each receive brings a message nearer to the dead letters, so none is made while the ledger
         # cannot be written to.
         with ledger.write() if self._is_queue else ledger.read() as tx:
@@ -54,15 +40,16 @@ class SourcePoll:
                 tx.taken(self._key).forget_before(self._now - MESSAGES_REMEMBERED)
         moving = True
         for page in self._source.poll(cursor, self._now):
+            stuck = self._processor.held and self._processor.held >= {each.key for each in page.deliveries}
             with closing(page):
                 finished = yield from self._take_page(page)
             # The cursor never passes a delivery that was left for later.
-            moving = moving and finished
+            moving = moving and finished and not self._processor.held
             if moving and page.cursor is not None and page.cursor != cursor:
                 with ledger.write() as tx:
                     tx.metadata.set(fact, cursor := page.cursor)
             if self._is_queue:
-                if not finished:
+                if stuck or not finished:
                     return
                 yield
 
@@ -91,21 +78,15 @@ class SourcePoll:
         waits = [delivery.wait_seconds() for delivery in new]
         self.waits += filter(None, waits)
         ready = [delivery for delivery, wait in zip(new, waits, strict=True) if not wait]
-        pending, finished = Counter(str(delivery.model) for delivery in ready), not any(waits)
-        for delivery in ready:
-            if not self._is_queue:
-                self._backlog.hold(pending)
-            try:
-                self._take(delivery)
-            except ChangedError:
-                finished = False
-            except BrokenLossError:
-                # It comes again, and the other models' records must not wait for that.
-                finished = finished and self._is_queue
-            pending[str(delivery.model)] -= 1
-            if not self._is_queue:
-                yield
-        return finished
+        pending, waiting = Counter(str(delivery.model) for delivery in ready), deque(ready)
+        while waiting:
+            if self._is_queue:
+                self._processor.take_some(waiting)
+                continue
+            self._backlog.hold(pending)
+            pending.subtract(str(delivery.model) for delivery in self._processor.take_some(waiting))
+            yield
+        return not (any(waits) or self._processor.left_some)
 
     def _new_files(self, page: Page) -> Iterator[Delivery]:
         keys = {delivery.key for delivery in page.deliveries}
@@ -120,103 +101,6 @@ class SourcePoll:
                     tx.taken(self._key).forget(key)
         for each in page.deliveries:
             changed = fingerprints.get(each.key) != each.fingerprint
-            if changed and each.model in self._app.config.models and self._due(each, faulty.get(each.key)):
+            watched = changed and each.model in self._app.config.models
+            if watched and self._processor.is_due(each, faulty.get(each.key)):
                 yield each
-
-    def _rules(self, delivery: Delivery) -> str:
-        """All that decides whether a file is good, apart from the file."""
-        if self._is_queue:
-            return ""
-        records = self._app.config.models[model := str(delivery.model)].records.model_dump_json()
-        rules = self._app.evidence_rules
-        basis = rules[model].basis if model in rules else None
-        return _digest(ascii((records, basis, self._source.skip_bad_rows)))
-
-    def _due(self, delivery: Delivery, last: ProcessedInput | None) -> bool:
-        if last is None or last.fingerprint != delivery.fingerprint:
-            return True
-        if last.fault is None:
-            return False
-        pause = timedelta(minutes=2 ** (last.tries - 1))
-        retry = 0 < last.tries < MAX_TRIES and self._now >= last.time + pause
-        return self._is_queue or retry or last.rules != self._rules(delivery)
-
-    def _take(self, delivery: Delivery) -> None:
-        with self._app.ledger.read() as tx:
-            last = tx.taken(self._key).get(delivery.key)
-        if not self._due(delivery, last):
-            if last and last.fault is None:
-                delivery.acknowledge()
-            return
-        attempt = ProcessedInput(
-            time=self._now,
-            fingerprint=delivery.fingerprint,
-            content=last.content if last else "",
-            rules=self._rules(delivery),
-        )
-        try:
-            self._load(delivery, last, attempt)
-        except (TemporaryError, ChangedError):
-            raise
-        except InputError as error:
-            # The advice about options is for `roigate ingest`.
-            fault = str(error).partition(". Nothing was loaded")[0].partition("\n")[0]
-            self._refuse(delivery, last, attempt, fault)
-        except Exception as error:
-            # A file is offered again at every poll. A queue that moved on would lose a good message.
-            if self._is_queue:
-                raise
-            log("file failed", logging.ERROR, stack=not isinstance(error, RoigateError), error=str(error))
-            tries = 1 + (last.tries if last and last.fingerprint == delivery.fingerprint else 0)
-            self._refuse(delivery, last, replace(attempt, tries=tries), str(error))
-        else:
-            delivery.acknowledge()
-
-    def _load(self, delivery: Delivery, last: ProcessedInput | None, attempt: ProcessedInput) -> None:
-        with tempfile.TemporaryDirectory(prefix="roigate-") as folder:
-            content = delivery.read(Path(folder, "records"))
-            attempt = replace(attempt, content=_content_digest(content))
-
-            def claim(tx: SqlTransaction) -> None:
-                self._note(tx, delivery, last, attempt)
-
-            if last and last.content == attempt.content:
-                # Only touched, or uploaded again. Replaying it could undo a later correction.
-                with self._app.ledger.write() as tx:
-                    claim(tx)
-            else:
-                skip_bad_rows = self._source.skip_bad_rows
-                load_delivery(self._app, self._name, delivery, content, skip_bad_rows, self._now, claim)
-
-    def _refuse(
-        self, delivery: Delivery, last: ProcessedInput | None, attempt: ProcessedInput, fault: str
-    ) -> None:
-        address, fate = delivery.address, delivery.reject(fault)
-        if self._is_queue:
-            log("message refused", logging.WARNING, source=self._name, message=address, error=fault)
-        else:
-            log("file refused", logging.WARNING, source=self._name, file=address, error=fault)
-        fault = fault if address in fault else f"{address}: {fault}"
-        with self._app.ledger.write() as tx:
-            self._note(
-                tx, delivery, last, replace(attempt, fault=f"{fault[:600]}. {fate}." if fate else fault)
-            )
-
-    def _note(
-        self, tx: SqlTransaction, delivery: Delivery, last: ProcessedInput | None, outcome: ProcessedInput
-    ) -> None:
-        taken = tx.taken(self._key)
-        if self._app.closed or taken.get(delivery.key) != last:
-            raise ChangedError
-        taken.put(delivery.key, outcome)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
-
-
-def _content_digest(content: bytes | Path) -> str:
-    if isinstance(content, bytes):
-        return hashlib.sha256(content).hexdigest()[:32]
-    with content.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
