@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+import duckdb
 import pytest
 
 from roigate.domain.errors import InputError
@@ -108,3 +109,19 @@ def test_a_gap_in_aligned_columns_shifts_nothing(tmp_path):
     (tmp_path / "t.txt").write_text("a    b    c\n" + "2.5  3.5  4.5\n" * 5 + "2.5       4.5\n")
     with pytest.raises(InputError, match="line 7: fewer fields"):
         read_columns(tmp_path / "t.txt")
+
+
+@pytest.mark.parametrize(
+    ("type", "expected"),
+    [
+        ("TIMESTAMP_NS", "09:15"),
+        ("TIMESTAMP_MS", "09:15"),
+        ("TIMESTAMPTZ", "10:15"),
+        ("DATE", "2026-11-02 23:00"),
+    ],
+)
+def test_parquet_times_without_a_zone_are_in_the_files_zone(tmp_path, type, expected):
+    query = f"SELECT '2026-11-03 10:15:00+00'::{type} AS time"
+    duckdb.connect().execute(f"COPY ({query}) TO '{tmp_path}/t.parquet'")
+    table = read_rows(tmp_path / "t.parquet", FileFormat(timezone="Europe/Paris"), times=["time"])
+    assert table.rows() == [{"time": utc(expected if " " in expected else f"2026-11-03 {expected}")}]

@@ -9,7 +9,9 @@ from roigate.sources.registry import source_type
 
 def make_source(config: Config, name: str, ledger_file: Path | None) -> Source:
     # Closing any handle on SQLite's files would drop the locks that this process holds on them.
-    files = [Path(f"{ledger_file}{suffix}") for suffix in ("", "-wal", "-shm", "-journal") if ledger_file]
+    files = [
+        Path(f"{ledger_file}{suffix}") for suffix in ("", "-wal", "-shm", "-journal", "-spent") if ledger_file
+    ]
     context = SourceContext(
         name=name,
         folder=config.folder,
