@@ -65,9 +65,8 @@ def main():
         together = ms_per_file(options.files)
         with site.app.ledger.read() as tx:
             assert tx.evidence.unmatched_labels("m") == next(numbers) * options.rows
-        print(
-            f"a small file: {together:.2f} ms of CPU; one by one {alone:.0f} ms ({alone / together:.0f} times)"
-        )
+        ratio = alone / together
+        print(f"a small file: {together:.2f} ms of CPU; one by one {alone:.0f} ms ({ratio:.0f} times)")
         walks, polls = zip(*[(cpu_seconds(walk), cpu_seconds(poll)) for _ in range(3)], strict=True)
         print(
             f"{options.files:,} old files: a poll {min(polls):.2f} s of CPU, a bare walk {min(walks):.2f} s"
