@@ -44,8 +44,9 @@ class Fields:
             # A row without a label is no fault: the label has not come yet.
             return self._field(column, cell, self._reading(name, cell), required and name != "label")
         if required or name in self.names:
+            names = list(dict.fromkeys([*self.cells.names, *self.cells.starts[0].file.partitions]))
             raise InputError(
-                f"{no_such_column(column, self.cells.names, self.cells.name)}. Say which holds the {name}, "
+                f"{no_such_column(column, names, self.cells.name)}. Say which holds the {name}, "
                 f"with --column {name}=NAME or in the model's records.columns.{self.kind}"
             )
         return None
