@@ -7,11 +7,11 @@ from itertools import accumulate
 from roigate.tables.cells import MAX_COLUMNS, Cells, quoted
 from roigate.tables.csv_file import read_lines
 from roigate.tables.decode import MAX_LINE
-from roigate.tables.parts import Part
+from roigate.tables.parts import TablePart
 from roigate.tables.table import folded
 
 
-def load_json(cells: Cells, part: Part, expected: Collection[str]) -> Cells:
+def load_json(cells: Cells, part: TablePart, expected: Collection[str]) -> Cells:
     run, by_line = cells.database.execute, part.plain.syntax == "json-lines"
     if by_line:
         source = read_lines(part.plain.path, {"body": "VARCHAR"}, "delim=chr(2), quote='', escape=''")

@@ -19,7 +19,7 @@ from roigate.tables.files import TableFile, TableFiles
 from roigate.tables.json_file import load_json
 from roigate.tables.merge import merged, with_partitions
 from roigate.tables.parquet_file import load_parquet
-from roigate.tables.parts import Part, parts_of
+from roigate.tables.parts import TablePart, parts_of
 
 _MB_PER_THREAD = 200
 
@@ -66,7 +66,7 @@ def open_cells(
                 raise (RoigateError if ours else InputError)(f"cannot read {name}: {cause}") from None
 
 
-def _load(cells: Cells, part: Part, expected: Collection[str], parse: bool) -> Cells:
+def _load(cells: Cells, part: TablePart, expected: Collection[str], parse: bool) -> Cells:
     cells = replace(cells, starts=part.starts)
     if part.plain.syntax == "parquet":
         return load_parquet(cells, part, parse)

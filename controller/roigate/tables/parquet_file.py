@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import accumulate
 
 from roigate.tables.cells import Cells
-from roigate.tables.parts import Part
+from roigate.tables.parts import TablePart
 
 _NUMERIC = re.compile("DOUBLE|FLOAT|U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 _SMALL_BYTES = 1 << 20
 
 
-def load_parquet(cells: Cells, part: Part, parse: bool) -> Cells:
+def load_parquet(cells: Cells, part: TablePart, parse: bool) -> Cells:
     run, source = cells.database.execute, f"read_parquet({part.listed}, hive_partitioning=false)"
     described = run(f"DESCRIBE FROM {source}").fetchall()
     cells.check_width(len(described))

@@ -18,7 +18,7 @@ _TAIL_BYTES = 4_096
 
 
 @dataclass(slots=True)
-class Part:
+class TablePart:
     """Neighbouring files with the same columns. Those that are made of lines are joined into `plain`."""
 
     plain: PlainFile
@@ -32,8 +32,10 @@ class Part:
         return f"[{', '.join(quoted(str(path)) for path in self.paths)}]"
 
 
-def parts_of(cells: Cells, files: Sequence[TableFile], folder: Path, expected: Collection[str]) -> list[Part]:
-    parts: list[Part] = []
+def parts_of(
+    cells: Cells, files: Sequence[TableFile], folder: Path, expected: Collection[str]
+) -> list[TablePart]:
+    parts: list[TablePart] = []
     top = None
     """What a file must start with to be joined to the last part."""
     for number, file in enumerate(files):
@@ -46,7 +48,7 @@ def parts_of(cells: Cells, files: Sequence[TableFile], folder: Path, expected: C
             )
         if plain.syntax not in ("csv", "json-lines"):
             if last is None:
-                parts.append(last := Part(plain))
+                parts.append(last := TablePart(plain))
             last.paths.append(plain.path)
             last.starts.append(Start(1, file))
             continue
@@ -54,7 +56,7 @@ def parts_of(cells: Cells, files: Sequence[TableFile], folder: Path, expected: C
         if last and joinable and top is not None and _append(last, plain, file, top):
             continue
         header = find_header(plain.path, file.name, cells.format, expected) if plain.syntax == "csv" else None
-        parts.append(Part(plain, header, [Start(1, file)]))
+        parts.append(TablePart(plain, header, [Start(1, file)]))
         with plain.path.open("rb") as text:
             top = b"".join(islice(text, header.last_line if header else 0)) if joinable else None
     return list(_by_schema(cells, parts[0])) if parts[0].plain.syntax == "parquet" else parts
@@ -71,7 +73,7 @@ def _ends_cleanly(plain: PlainFile) -> bool:
         return plain.quotes % 2 == 0 and not _TOTAL.search(text.read())
 
 
-def _append(part: Part, plain: PlainFile, file: TableFile, top: bytes) -> bool:
+def _append(part: TablePart, plain: PlainFile, file: TableFile, top: bytes) -> bool:
     with plain.path.open("rb") as text:
         if text.read(len(top)) != top:
             return False
@@ -84,7 +86,7 @@ def _append(part: Part, plain: PlainFile, file: TableFile, top: bytes) -> bool:
     return True
 
 
-def _by_schema(cells: Cells, part: Part) -> Iterator[Part]:
+def _by_schema(cells: Cells, part: TablePart) -> Iterator[TablePart]:
     """DuckDB would cast each file to the types of the first, which can round an id or shift a time."""
     column = "(name, type, converted_type, logical_type, scale, num_children)::VARCHAR"
     query = f"SELECT file_name, md5(string_agg({column})) FROM parquet_schema({part.listed}) GROUP BY 1"
@@ -92,4 +94,4 @@ def _by_schema(cells: Cells, part: Part) -> Iterator[Part]:
     files = zip(part.paths, part.starts, strict=True)
     for _, alike in groupby(files, lambda pair: schemas.get(str(pair[0]))):
         paths, starts = zip(*alike, strict=True)
-        yield Part(part.plain, None, list(starts), list(paths))
+        yield TablePart(part.plain, None, list(starts), list(paths))
