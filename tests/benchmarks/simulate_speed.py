@@ -19,7 +19,7 @@ from roigate.simulation.data.stream import Stream
 from roigate.simulation.data.target import read_target
 from roigate.simulation.generators import Phase, generate
 from roigate.simulation.learners.ridge import Ridge
-from roigate.simulation.parallel import quietly
+from roigate.simulation.parallel import no_progress
 from roigate.simulation.policies.comparison import compare
 from roigate.simulation.policies.plan import plan_versions
 from roigate.simulation.policies.prices import Price
@@ -59,7 +59,7 @@ def with_roigate(made, path, windows):
     versions = plan_versions(rows, Ridge(), "nonincremental", window_rows=size, label_delay=delay)
     prices = [Price.fixed(RETRAIN_USD, versions.windows)]
     scenario = Scenario(loss_value=1.0, retrain_usd=RETRAIN_USD, label_delay=delay)
-    compare(versions, [("default", Default().propose)], prices, scenario, quietly)
+    compare(versions, [("default", Default().propose)], prices, scenario, no_progress)
 
 
 def write_files(made, folder):

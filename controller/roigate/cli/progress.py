@@ -10,9 +10,9 @@ from contextlib import contextmanager
 def stages() -> Iterator[Callable[[str, int], Callable[[], object]]]:
     """Yields a function that starts a stage of so many steps, and returns what to call after each."""
     if not sys.stderr.isatty():
-        from roigate.simulation.parallel import quietly
+        from roigate.simulation.parallel import no_progress
 
-        yield quietly
+        yield no_progress
         return
     from rich.console import Console
     from rich.progress import Progress

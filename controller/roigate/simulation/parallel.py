@@ -21,11 +21,11 @@ WORTH_SECONDS = 4.0
 _work: list[Callable[[Any], Any]] = []
 
 
-def quietly(title: str, steps: int) -> Callable[[], object]:
+def no_progress(title: str, steps: int) -> Callable[[], object]:
     return lambda: None
 
 
-def spread(work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int | None) -> Iterator[Result]:
+def parallel_map(work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int | None) -> Iterator[Result]:
     """`work` on each task, in order. It is pickled once for each worker, with whatever it holds."""
     jobs, started = jobs or os.cpu_count() or 1, time.perf_counter()
     for done, task in enumerate(tasks, 1):

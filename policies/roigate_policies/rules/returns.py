@@ -9,7 +9,7 @@ from typing import Any
 from roigate_policies.api import Snapshot, State
 from roigate_policies.history import Window
 from roigate_policies.roi import Episode, episodes
-from roigate_policies.rules.watch import Reading, per_row, settle
+from roigate_policies.rules.loss_monitor import WindowLoss, per_row, split_final
 
 KEPT_EPISODES = 8
 FORGETTING = 0.7
@@ -39,30 +39,30 @@ class EpisodeTotals:
         return None if rate is None or not self.windows else rate * self.rows
 
 
-def tallies(snapshot: Snapshot, state: State) -> tuple[list[EpisodeTotals], dict[str, Any]]:
+def episode_totals(snapshot: Snapshot, state: State) -> tuple[list[EpisodeTotals], dict[str, Any]]:
     """The latest episodes, oldest first, and the state to hand back next time."""
     known = {name: EpisodeTotals(**fields) for name, fields in state.get("episodes", {}).items()}
-    settled, still_open, through = settle(snapshot.windows, state.get("through"))
+    final, still_open, through = split_final(snapshot.windows, state.get("through"))
     versions = {version.name: version for version in snapshot.versions}
     indexes = [window.index for window in snapshot.windows]
     for episode in episodes(snapshot.versions, snapshot.windows, 1.0)[-KEPT_EPISODES:]:
         version = versions[episode.version]
         edge = bisect_left(indexes, episode.start)
-        tally = known.get(version.name)
+        totals = known.get(version.name)
         # A changeover is read again until it is about to leave the snapshot.
-        if tally is None or edge >= _EDGE_WINDOWS or (edge and through is None):
+        if totals is None or edge >= _EDGE_WINDOWS or (edge and through is None):
             newer_by = max(version.trained_at - versions[episode.previous].trained_at, 1)
-            tally = replace(
-                tally or EpisodeTotals(start=0, previous="", newer_by=0, cost_usd=None),
+            totals = replace(
+                totals or EpisodeTotals(start=0, previous="", newer_by=0, cost_usd=None),
                 start=episode.start,
                 previous=episode.previous,
                 newer_by=newer_by,
                 drop=_drop(snapshot.windows, edge, episode, newer_by),
             )
-        known[version.name] = replace(tally, cost_usd=version.cost_usd)
+        known[version.name] = replace(totals, cost_usd=version.cost_usd)
     names = sorted(known, key=lambda name: known[name].start)[-KEPT_EPISODES:]
-    stored = _added([known[name] for name in names], settled)
-    kept = {name: dict(vars(tally)) for name, tally in zip(names, stored, strict=True)}
+    stored = _added([known[name] for name in names], final)
+    kept = {name: dict(vars(totals)) for name, totals in zip(names, stored, strict=True)}
     return _added(stored, still_open), {"through": through, "episodes": kept}
 
 
@@ -72,7 +72,9 @@ def slope(history: Sequence[EpisodeTotals]) -> tuple[float, float] | None:
     At slope a, a version that is newer by d windows and serves for n gains a·d·n. So this compares
     episodes of different lengths, which their ROI does not.
     """
-    points = [(tally.gain, tally.newer_by * tally.windows) for tally in history if tally.gain is not None]
+    points = [
+        (totals.gain, totals.newer_by * totals.windows) for totals in history if totals.gain is not None
+    ]
     if len(points) < 2:
         return None
     weighted = [
@@ -89,8 +91,8 @@ def slope(history: Sequence[EpisodeTotals]) -> tuple[float, float] | None:
 def _drop(windows: Sequence[Window], edge: int, episode: Episode, newer_by: int) -> float | None:
     """None for a version only one window newer: its first window is then as stale as the one before."""
     width = min(max(newer_by // 4, 1), _EDGE_WINDOWS)
-    before = [Reading.of(w) for w in windows[max(edge - width, 0) : edge] if w.served == episode.previous]
-    after = [Reading.of(w) for w in windows[edge : edge + width] if w.served == episode.version]
+    before = [WindowLoss.of(w) for w in windows[max(edge - width, 0) : edge] if w.served == episode.previous]
+    after = [WindowLoss.of(w) for w in windows[edge : edge + width] if w.served == episode.version]
     if not before or not after or newer_by <= width:
         return None
     # The two sides lie `width` windows apart, which hides that much of the difference in age.
@@ -99,20 +101,20 @@ def _drop(windows: Sequence[Window], edge: int, episode: Episode, newer_by: int)
 
 def _added(history: list[EpisodeTotals], windows: list[Window]) -> list[EpisodeTotals]:
     indexes = [window.index for window in windows]
-    edges = [*(bisect_left(indexes, tally.start) for tally in history), len(windows)]
+    edges = [*(bisect_left(indexes, totals.start) for totals in history), len(windows)]
     added = []
-    for tally, first, last in zip(history, edges, edges[1:], strict=False):
-        span = [window for window in windows[first:last] if window.served != tally.previous]
-        compared = [window for window in span if tally.previous in window.losses]
+    for totals, first, last in zip(history, edges, edges[1:], strict=False):
+        span = [window for window in windows[first:last] if window.served != totals.previous]
+        compared = [window for window in span if totals.previous in window.losses]
         added.append(
             replace(
-                tally,
-                saved=tally.saved + fsum(w.losses[tally.previous] - w.loss for w in compared),
-                compared_rows=tally.compared_rows + fsum(w.rows for w in compared),
-                rows=tally.rows + fsum(w.rows for w in span),
-                windows=tally.windows + len(span),
+                totals,
+                saved=totals.saved + fsum(w.losses[totals.previous] - w.loss for w in compared),
+                compared_rows=totals.compared_rows + fsum(w.rows for w in compared),
+                rows=totals.rows + fsum(w.rows for w in span),
+                windows=totals.windows + len(span),
             )
             if span
-            else tally
+            else totals
         )
     return added

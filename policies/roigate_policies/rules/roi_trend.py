@@ -10,8 +10,8 @@ from pydantic import Field, model_validator
 from roigate_policies.api import Policy, Proposal, Snapshot, State
 from roigate_policies.money import usd
 from roigate_policies.roi import roi
-from roigate_policies.rules.returns import EpisodeTotals, slope, tallies
-from roigate_policies.rules.watch import Watch, awaits_service, in_outage
+from roigate_policies.rules.loss_monitor import LossMonitor, awaits_service, in_outage
+from roigate_policies.rules.returns import EpisodeTotals, episode_totals, slope
 
 UNSCHEDULED_START = 8
 SUSPEND_BEYOND = 16
@@ -44,8 +44,8 @@ class RoiTrend(Policy):
         return self
 
     def propose(self, snapshot: Snapshot, state: State) -> Proposal:
-        history, returns = tallies(snapshot, state.get("returns", {}))
-        watch = Watch(snapshot, state.get("watch", {}))
+        history, returns = episode_totals(snapshot, state.get("returns", {}))
+        monitor = LossMonitor(snapshot, state.get("watch", {}))
         start = self.start or max(round(snapshot.schedule_windows or UNSCHEDULED_START), 1)
         # The interval moves one step per version, from where it stood when that version came. So it is
         # the same however often this is called, and a restated window can take the step back.
@@ -58,7 +58,7 @@ class RoiTrend(Policy):
         course = "Retraining is suspended" if suspended else f"Retraining every {interval} windows"
 
         outage = in_outage(snapshot)
-        if (lost_usd := _break_usd(watch)) is not None:
+        if (lost_usd := _break_usd(monitor)) is not None:
             due, following = True, min(interval, start)
             course = f"The loss has broken away, by {usd(lost_usd)} so far"
         elif outage:
@@ -88,7 +88,7 @@ class RoiTrend(Policy):
                 "base": base,
                 "next": following,
                 "returns": returns,
-                "watch": watch.state,
+                "watch": monitor.state,
             },
         )
 
@@ -109,22 +109,22 @@ class RoiTrend(Policy):
         return base, outlook
 
 
-def _break_usd(watch: Watch) -> float | None:
+def _break_usd(monitor: LossMonitor) -> float | None:
     """The excess loss, once it is both beyond noise and worth a retrain. ROI alone cannot see it."""
-    if not watch.has_reference or awaits_service(watch.snapshot):
+    if not monitor.has_reference or awaits_service(monitor.snapshot):
         return None
-    excess = watch.cusum(BREAK_SLACK)
-    lost_usd = excess.loss * watch.snapshot.loss_value
-    return lost_usd if excess.score > BREAK_LIMIT and lost_usd > watch.snapshot.retrain_usd else None
+    excess = monitor.cusum(BREAK_SLACK)
+    lost_usd = excess.loss * monitor.snapshot.loss_value
+    return lost_usd if excess.score > BREAK_LIMIT and lost_usd > monitor.snapshot.retrain_usd else None
 
 
 def _last_return(history: list[EpisodeTotals], loss_value: float) -> str:
-    for tally in reversed(history):
-        if tally.gain is not None:
-            value = roi(tally.gain * loss_value, tally.cost_usd)
+    for totals in reversed(history):
+        if totals.gain is not None:
+            value = roi(totals.gain * loss_value, totals.cost_usd)
             ratio = "" if value is None else f" (ROI {value:.2f})"
-            basis = "" if tally.compared_rows else ", judging by the loss before and after it"
-            return f" The last one has gained {usd(tally.gain * loss_value)}{ratio}{basis}."
+            basis = "" if totals.compared_rows else ", judging by the loss before and after it"
+            return f" The last one has gained {usd(totals.gain * loss_value)}{ratio}{basis}."
     return ""
 
 
@@ -134,11 +134,11 @@ def _to_score(snapshot: Snapshot, history: list[EpisodeTotals], *, changing: boo
         return ()
     next_labels = snapshot.window - snapshot.label_delay - min(snapshot.missing_windows, 1)
     names = [snapshot.serving] if changing else []
-    for tally in reversed(history):
+    for totals in reversed(history):
         # Measuring an episode stops once it has cost as much as the retrain, as in a long suspension.
-        if not tally.compared_rows or tally.windows * snapshot.scoring_usd <= snapshot.retrain_usd:
-            names.append(tally.previous)
-        if tally.start <= next_labels:
+        if not totals.compared_rows or totals.windows * snapshot.scoring_usd <= snapshot.retrain_usd:
+            names.append(totals.previous)
+        if totals.start <= next_labels:
             break
     known = {version.name for version in snapshot.versions}
     return tuple(name for name in dict.fromkeys(names) if name in known)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roigate.simulation.policies.oracle import best_schedule, is_exact, reaches
+from roigate.simulation.policies.oracle import best_schedule, horizons, is_exact
 
 
 def total(loss, retrains, by_gap, training):
@@ -13,11 +13,13 @@ def total(loss, retrains, by_gap, training):
     return 2.5 * loss[served, range(len(loss))].sum() + by_gap[np.diff([0, *retrains])].sum()
 
 
-def search(loss, reach, by_gap, training=0):
+def search(loss, horizon, by_gap, training=0):
     def losses(version, count):
         return loss[version, version : version + count]
 
-    return best_schedule([losses], reach, loss_value=2.5, retrain_usd=by_gap[None], training_windows=training)
+    return best_schedule(
+        [losses], horizon, loss_value=2.5, retrain_usd=by_gap[None], training_windows=training
+    )
 
 
 @given(st.integers(1, 8), st.integers(0, 3), st.integers(0, 10**6))
@@ -26,7 +28,7 @@ def test_no_schedule_is_cheaper(windows, training, seed):
     loss, by_gap = random.exponential(3, (windows, windows)), random.exponential(2, windows + 1)
     everything = [each for n in range(windows) for each in combinations(range(1, windows), n)]
     allowed = [each for each in everything if all(b - a >= training for a, b in pairwise(each))]
-    found = search(loss, reaches(windows, max_cells=100, max_versions=100), by_gap, training)
+    found = search(loss, horizons(windows, max_cells=100, max_versions=100), by_gap, training)
     assert tuple(found) in allowed
     cheapest = min(total(loss, each, by_gap, training) for each in allowed)
     assert total(loss, found, by_gap, training) == pytest.approx(cheapest)
@@ -36,10 +38,10 @@ def test_no_schedule_is_cheaper(windows, training, seed):
 def test_on_a_budget_it_stays_close_for_short_and_long_intervals(cost):
     windows = np.arange(600)
     loss, by_gap = 5 + 0.1 * (windows - windows[:, None]), np.full(601, float(cost))
-    exact, grid = (reaches(600, max_cells=cells, max_versions=600) for cells in (600**2, 25_000))
+    exact, grid = (horizons(600, max_cells=cells, max_versions=600) for cells in (600**2, 25_000))
     assert is_exact(exact) and not is_exact(grid)
     assert sum(grid.values()) <= 25_600
-    best, near = (total(loss, search(loss, reach, by_gap), by_gap, 0) for reach in (exact, grid))
+    best, near = (total(loss, search(loss, horizon, by_gap), by_gap, 0) for horizon in (exact, grid))
     assert near == pytest.approx(best, rel=0.005)
 
 
@@ -60,7 +62,7 @@ def test_no_choice_of_recipes_is_cheaper(windows, training, seed):
     allowed = [each for each in everything if all(b - a >= training for a, b in pairwise(each))]
     found = best_schedule(
         [lambda version, count, own=own: own[version, version : version + count] for own in loss],
-        reaches(windows, max_cells=100, max_versions=100),
+        horizons(windows, max_cells=100, max_versions=100),
         loss_value=2.5,
         retrain_usd=by_gap,
         training_windows=training,

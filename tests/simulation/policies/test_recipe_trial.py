@@ -5,7 +5,7 @@ import pytest
 from roigate.config.load import load_config
 from roigate.simulation.learners.catalog import make_learner
 from roigate.simulation.learners.ridge import Ridge
-from roigate.simulation.parallel import quietly
+from roigate.simulation.parallel import no_progress
 from roigate.simulation.policies.comparison import compare
 from roigate.simulation.policies.plan import plan_recipe, plan_versions
 from roigate.simulation.policies.prices import Price
@@ -54,7 +54,7 @@ def test_a_warm_start_goes_on_from_its_own_last_version():
         return Proposal(retrain=recipe is not None, reason="Planned.", recipe=recipe)
 
     prices = [Price.fixed(4, usual.windows, [1, 0.25])]
-    (found,) = compare(recipes, [("planned", propose)], prices, Scenario(loss_value=2.5), quietly)
+    (found,) = compare(recipes, [("planned", propose)], prices, Scenario(loss_value=2.5), no_progress)
     run = found.runs[0][1]
     assert run.retrain_usd == 1 + 4 + 1
     assert run.windows[3].loss == usual.loss(3, 3)

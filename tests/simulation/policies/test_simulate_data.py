@@ -29,7 +29,7 @@ def compared(versions, specs, costs=(4.0,), **scenario):
     policies = [(spec, built_in(spec).propose) for spec in specs]
     prices = [Price.fixed(cost, versions.windows) for cost in costs]
     return compare(
-        versions, policies, prices, Scenario(loss_value=2.5, retrain_usd=0, **scenario), parallel.quietly
+        versions, policies, prices, Scenario(loss_value=2.5, retrain_usd=0, **scenario), parallel.no_progress
     )
 
 

@@ -9,7 +9,7 @@ from roigate.config.jobs import ModelConfig
 from roigate.simulation.learners.catalog import make_learner
 from roigate.simulation.learners.pls import Pls
 from roigate.simulation.learners.ridge import Ridge
-from roigate.simulation.parallel import quietly
+from roigate.simulation.parallel import no_progress
 from roigate.simulation.policies.plan import plan_versions
 from roigate.simulation.policies.replay import Scenario, replay
 from roigate.simulation.strategies.costs import Tariff, spending
@@ -36,7 +36,7 @@ def test_batches_predict_what_single_updates_do(learner, classify, strategy, buf
     schedules = [make_schedule(training, Trigger(interval, delay_rows=5)) for interval in (1, 2, 7, 35, 200)]
     ways = [all_at_once(training, schedules)]
     if strategy == "nonincremental":
-        ways.append(on_all_cores(training, schedules, 1, quietly))
+        ways.append(on_all_cores(training, schedules, 1, no_progress))
     for schedule, *quick in zip(schedules, *ways, strict=True):
         slow = one_by_one(training, schedule)
         for tested in quick:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from roigate.domain.errors import InputError
 from roigate.simulation.learners.base import Floats, Rows
-from roigate.simulation.policies.oracle import reaches
+from roigate.simulation.policies.oracle import horizons
 from roigate.tables.table import Columns
 
 FIELDS: tuple[str, ...] = ("trained_at", "window", "rows", "loss")
@@ -42,8 +42,8 @@ class Trace:
     def losses(self, trained_at: int, count: int) -> Floats:
         return self.by_version[trained_at][:count]
 
-    def oracle_reach(self) -> dict[int, int]:
-        return reaches(self.windows, max_cells=self.windows**2, max_versions=self.windows)
+    def oracle_horizons(self) -> dict[int, int]:
+        return horizons(self.windows, max_cells=self.windows**2, max_versions=self.windows)
 
     def prepare(self, spans: dict[int, int], on_version: Callable[[], object]) -> None:
         """Every loss is known already."""

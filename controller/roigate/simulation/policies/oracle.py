@@ -7,10 +7,10 @@ import numpy as np
 from roigate.simulation.learners.base import Floats
 
 # However tight the budget, a version is followed for at least this many candidates after it.
-MIN_REACH = 8
+MIN_HORIZON = 8
 
 
-def reaches(windows: int, *, max_cells: int, max_versions: int) -> dict[int, int]:
+def horizons(windows: int, *, max_cells: int, max_versions: int) -> dict[int, int]:
     """The versions that the oracle considers, and for how many windows each may serve.
 
     That is all of them to the end, if the budget allows. Otherwise it is a grid, on which a version reaches
@@ -22,19 +22,21 @@ def reaches(windows: int, *, max_cells: int, max_versions: int) -> dict[int, int
     positions = versions // stride
     base = windows
     while True:
-        reach = np.minimum(base * stride * (positions & -positions), windows - versions)
-        if reach.sum() <= max_cells or base // 2 < MIN_REACH:
-            return {0: windows, **dict(zip(versions.tolist(), reach.tolist(), strict=True))}
+        horizon = np.minimum(base * stride * (positions & -positions), windows - versions)
+        if horizon.sum() <= max_cells or base // 2 < MIN_HORIZON:
+            return {0: windows, **dict(zip(versions.tolist(), horizon.tolist(), strict=True))}
         base //= 2
 
 
-def is_exact(reach: Mapping[int, int]) -> bool:
-    return len(reach) == reach[0] and all(version + span == reach[0] for version, span in reach.items())
+def is_exact(horizon: Mapping[int, int]) -> bool:
+    return len(horizon) == horizon[0] and all(
+        version + span == horizon[0] for version, span in horizon.items()
+    )
 
 
 def best_schedule(
     losses: Sequence[Callable[[int, int], Floats]],
-    reach: Mapping[int, int],
+    horizon: Mapping[int, int],
     *,
     loss_value: float,
     retrain_usd: Floats,
@@ -45,14 +47,14 @@ def best_schedule(
     `losses[recipe](version, count)` gives a version's losses from its own window on, and
     `retrain_usd[recipe, gap]` the price of a version trained `gap` windows after the one before.
     """
-    windows, recipes = reach[0], len(losses)
+    windows, recipes = horizon[0], len(losses)
     # The least that everything costs until the version of this recipe and window serves, itself included.
     least = np.full((recipes, windows), np.inf)
     least[0, 0] = 0.0
     # The version before it on that path, as window * recipes + recipe.
     before = np.zeros((recipes, windows), dtype=np.intp)
     best_total, last = np.inf, 0
-    for version, span in reach.items():
+    for version, span in horizon.items():
         wait = training_windows if version else 0
         stop = min(version + span + wait, windows)
         # One job at a time: the next can start once this version serves.

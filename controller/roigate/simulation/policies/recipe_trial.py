@@ -7,7 +7,7 @@ from typing import Any
 from roigate.domain.decisions import Proposer
 from roigate.domain.formatting import counted
 from roigate.simulation.learners.linear import LinearLearner
-from roigate.simulation.parallel import Stage, quietly
+from roigate.simulation.parallel import Stage, no_progress
 from roigate.simulation.policies import yardsticks
 from roigate.simulation.policies.comparison import compare
 from roigate.simulation.policies.plan import plan_recipe, recipe_name
@@ -115,7 +115,7 @@ def _best_interval(
 ) -> tuple[int, yardsticks.Yardstick]:
     schedules = {n: yardsticks.every(n, versions.windows) for n in intervals}
     if not versions.trainer.strategy.path_dependent:
-        yardsticks.prepare(versions, list(schedules.values()), scenario.training_windows, quietly)
+        yardsticks.prepare(versions, list(schedules.values()), scenario.training_windows, no_progress)
     marks = {
         n: yardsticks.priced("", retrains, yardsticks.loss_usd([versions], retrains, scenario), price)
         for n, retrains in schedules.items()

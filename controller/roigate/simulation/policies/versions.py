@@ -12,9 +12,9 @@ import numpy as np
 from roigate.domain.errors import InputError
 from roigate.simulation.learners.base import Floats
 from roigate.simulation.learners.linear import LinearLearner, apply
-from roigate.simulation.parallel import spread
+from roigate.simulation.parallel import parallel_map
 from roigate.simulation.policies.linear_losses import linear_losses
-from roigate.simulation.policies.oracle import reaches
+from roigate.simulation.policies.oracle import horizons
 from roigate.simulation.strategies.strategies import Trained, Trainer
 
 # What the oracle may spend: multiplications for a linear model; predictions and fits for an estimator.
@@ -67,7 +67,7 @@ class FittedVersions:
             known = self._losses[trained_at] = np.concatenate([known, more])
         return known[:count]
 
-    def oracle_reach(self) -> dict[int, int] | None:
+    def oracle_horizons(self) -> dict[int, int] | None:
         if self.trainer.strategy.path_dependent:
             return None
         stream = self.trainer.stream
@@ -75,14 +75,14 @@ class FittedVersions:
             rows, fits = LINEAR_PRODUCTS // (max(stream.x.shape[1], 10) * stream.y.shape[1]), self.windows
         else:
             rows, fits = ESTIMATOR_PREDICTIONS, ESTIMATOR_FITS
-        return reaches(self.windows, max_cells=min(rows // self.window_rows, MAX_CELLS), max_versions=fits)
+        return horizons(self.windows, max_cells=min(rows // self.window_rows, MAX_CELLS), max_versions=fits)
 
     def prepare(self, spans: dict[int, int], on_version: Callable[[], object]) -> None:
         if self.trainer.batched:
             # Losses that were saved in a trace stay as they are, to the last digit.
             self._losses = linear_losses(self.trainer.stream, self._weights, self.edges, spans) | self._losses
         wanted = list(spans.items())
-        for (version, _), losses in zip(wanted, self._spread(wanted), strict=True):
+        for (version, _), losses in zip(wanted, self._in_parallel(wanted), strict=True):
             self._losses[version] = losses
             on_version()
 
@@ -94,7 +94,7 @@ class FittedVersions:
                 "before it, so no one trace holds for all policies. Use summary-batch or nonincremental"
             )
         whole = [(version, self.windows - version) for version in range(self.windows)]
-        for version, losses in enumerate(self._spread(whole)):
+        for version, losses in enumerate(self._in_parallel(whole)):
             # A trace grows as the square of its windows, so a long one is not kept.
             if self.windows**2 <= 2 * MAX_CELLS:
                 self._losses[version] = losses
@@ -113,9 +113,9 @@ class FittedVersions:
             self._drifts[trained_at, window] = self.trainer.stream.drift(reference, current, tests)
         return self._drifts[trained_at, window]
 
-    def _spread(self, wanted: list[tuple[int, int]]) -> Iterator[Floats]:
+    def _in_parallel(self, wanted: list[tuple[int, int]]) -> Iterator[Floats]:
         linear = isinstance(self.trainer.learner, LinearLearner)
-        return spread(self._from_start, wanted, 1 if linear else self.jobs)
+        return parallel_map(self._from_start, wanted, 1 if linear else self.jobs)
 
     def _from_start(self, wanted: tuple[int, int]) -> Floats:
         version, span = wanted

@@ -28,7 +28,7 @@ class LossHistory(LossSource, Protocol):
     def losses(self, trained_at: int, count: int) -> Floats:
         """A version's losses on `count` windows, from its own."""
 
-    def oracle_reach(self) -> dict[int, int] | None:
+    def oracle_horizons(self) -> dict[int, int] | None:
         """None where a version depends on those before it, so that there is no oracle."""
 
     def prepare(self, spans: dict[int, int], on_version: Callable[[], object]) -> None:
@@ -62,21 +62,21 @@ def measure_yardsticks(
     intervals = fixed_intervals(first, training, also_every)
     schedules: dict[str, Retrains] = {"never": {}}
     schedules |= {f"periodic:every={n}": every(n, first.windows) for n in intervals}
-    reach = first.oracle_reach()
-    if reach is not None:
-        prepare(first, list(schedules.values()), training, stage, reach)
-    if any(other.oracle_reach() is None for other in histories[1:]):
-        reach = None
-    for other in histories[1:] if reach else ():
-        prepare(other, [], training, stage, reach)
+    horizon = first.oracle_horizons()
+    if horizon is not None:
+        prepare(first, list(schedules.values()), training, stage, horizon)
+    if any(other.oracle_horizons() is None for other in histories[1:]):
+        horizon = None
+    for other in histories[1:] if horizon else ():
+        prepare(other, [], training, stage, horizon)
     losses = {name: loss_usd(histories, retrains, conditions) for name, retrains in schedules.items()}
     found = [[priced(name, schedules[name], losses[name], price) for name in schedules] for price in prices]
-    if reach is not None:
-        name = "oracle" if oracle.is_exact(reach) else "near-oracle"
+    if horizon is not None:
+        name = "oracle" if oracle.is_exact(horizon) else "near-oracle"
         for marks, price in zip(found, prices, strict=True):
             best = oracle.best_schedule(
                 [history.losses for history in histories],
-                reach,
+                horizon,
                 loss_value=conditions.loss_value,
                 retrain_usd=price.by_gap_usd,
                 training_windows=training,
@@ -87,7 +87,7 @@ def measure_yardsticks(
 
 def fixed_intervals(history: LossHistory, training: int, also_every: Sequence[int]) -> list[int]:
     # On the oracle's grid, so that they need no versions of their own.
-    stride = min((version for version in history.oracle_reach() or () if version), default=1)
+    stride = min((version for version in history.oracle_horizons() or () if version), default=1)
     shortest = max(-(-training // stride), 1)
     steps = round_intervals(shortest, history.windows // 2 // stride, most=FIXED_INTERVALS)
     return sorted({*(n * stride for n in steps), *(n for n in also_every if n >= training)})
@@ -102,10 +102,10 @@ def prepare(
     schedules: Sequence[Retrains],
     training: int,
     stage: Stage,
-    reach: Mapping[int, int] | None = None,
+    horizon: Mapping[int, int] | None = None,
 ) -> None:
     """Fit and test at once the versions that these schedules and the oracle will ask about."""
-    windows, spans = history.windows, dict(reach or {})
+    windows, spans = history.windows, dict(horizon or {})
     for retrains in schedules:
         for version, successor in pairwise([*retrains, windows]):
             spans[version] = max(spans.get(version, 0), successor - version)

@@ -12,7 +12,7 @@ from roigate.simulation.learners.base import Floats, Rows
 from roigate.simulation.strategies.costs import Tariff, spending
 from roigate.simulation.strategies.measures import Measures, measures, totals
 from roigate.simulation.strategies.prequential import (
-    Tested,
+    PrequentialOutputs,
     all_at_once,
     each_version,
     one_by_one,
@@ -92,7 +92,7 @@ def evaluate(trainer: Trainer, trigger: Trigger, method: Method, tariff: Tariff)
     return Curve(points, measures(overall), len(schedule.ends), float(used[-1]), float(spent.usd.sum()))
 
 
-def _prequential(target: Target, tested: Tested, marks: Rows, method: Method) -> Iterator[Floats]:
+def _prequential(target: Target, tested: PrequentialOutputs, marks: Rows, method: Method) -> Iterator[Floats]:
     fading, running = method.fading if method.name == "fading" else 1.0, np.zeros(1)
     for previous, mark in pairwise([tested.start, *marks.tolist()]):
         start = max(mark - method.size, tested.start) if method.name == "sliding" else previous

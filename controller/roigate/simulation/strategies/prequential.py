@@ -8,13 +8,13 @@ import numpy as np
 
 from roigate.simulation.learners.base import Floats, Model, Rows
 from roigate.simulation.learners.linear import apply
-from roigate.simulation.parallel import Stage, spread
+from roigate.simulation.parallel import Stage, parallel_map
 from roigate.simulation.strategies.schedules import UpdateSchedule
 from roigate.simulation.strategies.strategies import Trainer
 
 
 @dataclass(frozen=True, slots=True)
-class Tested:
+class PrequentialOutputs:
     """Outputs for the rows from `start` on. While the first version serves, it is its own `previous`."""
 
     start: int
@@ -37,7 +37,7 @@ def each_version(trainer: Trainer, schedule: UpdateSchedule) -> Iterator[Model]:
         yield trained.model
 
 
-def one_by_one(trainer: Trainer, schedule: UpdateSchedule) -> Tested:
+def one_by_one(trainer: Trainer, schedule: UpdateSchedule) -> PrequentialOutputs:
     edges = serving_edges(trainer, schedule)
     versions = zip(each_version(trainer, schedule), edges[:-1], _reach(edges), strict=True)
     return _joined(edges, [model.predict(trainer.stream.x[start:stop]) for model, start, stop in versions])
@@ -45,7 +45,7 @@ def one_by_one(trainer: Trainer, schedule: UpdateSchedule) -> Tested:
 
 def on_all_cores(
     trainer: Trainer, schedules: Sequence[UpdateSchedule], jobs: int | None, stage: Stage
-) -> Iterator[Tested]:
+) -> Iterator[PrequentialOutputs]:
     """What `one_by_one` gives, for rebuilt versions. One that several schedules need is fitted once."""
     plans, stops = [], dict[tuple[int, int], int]()
     for schedule in schedules:
@@ -59,14 +59,14 @@ def on_all_cores(
         stage("Training", len(stops)),
     )
     outputs = {}
-    for buffer, predicted in zip(stops, spread(work, list(stops.items()), jobs), strict=True):
+    for buffer, predicted in zip(stops, parallel_map(work, list(stops.items()), jobs), strict=True):
         outputs[buffer] = predicted
         on_version()
     for edges, buffers in plans:
         yield _joined(edges, [outputs[buffer] for buffer in buffers])
 
 
-def all_at_once(trainer: Trainer, schedules: Sequence[UpdateSchedule]) -> Iterator[Tested]:
+def all_at_once(trainer: Trainer, schedules: Sequence[UpdateSchedule]) -> Iterator[PrequentialOutputs]:
     """What `one_by_one` gives, for periodic schedules of a learner that is solved in batches."""
     for schedule, weights in zip(schedules, trainer.weights([each.ends for each in schedules]), strict=True):
         start, interval = trainer.first_rows + schedule.trigger.delay_rows, schedule.trigger.interval
@@ -76,7 +76,7 @@ def all_at_once(trainer: Trainer, schedules: Sequence[UpdateSchedule]) -> Iterat
         whole = (len(weights) - 1) * interval
         blocks = apply(pairs[:-1], x[:whole].reshape(len(weights) - 1, interval, x.shape[1]))
         both = np.concatenate([blocks.reshape(whole, 2 * outputs), apply(pairs[-1], x[whole:])])
-        yield Tested(start, both[:, :outputs], both[:, outputs:])
+        yield PrequentialOutputs(start, both[:, :outputs], both[:, outputs:])
 
 
 def _reach(edges: Rows) -> Rows:
@@ -84,11 +84,11 @@ def _reach(edges: Rows) -> Rows:
     return np.append(edges[2:], edges[-1])
 
 
-def _joined(edges: Rows, by_version: list[Floats]) -> Tested:
+def _joined(edges: Rows, by_version: list[Floats]) -> PrequentialOutputs:
     spans = list(zip(by_version, np.diff(edges), _reach(edges) - edges[:-1], strict=True))
     serving = [outputs[:own] for outputs, own, _ in spans]
     later = [outputs[own:both] for outputs, own, both in spans]
-    return Tested(int(edges[0]), np.concatenate(serving), np.concatenate([serving[0], *later]))
+    return PrequentialOutputs(int(edges[0]), np.concatenate(serving), np.concatenate([serving[0], *later]))
 
 
 def _rebuilt(trainer: Trainer, delay_rows: int, task: tuple[tuple[int, int], int]) -> Floats:

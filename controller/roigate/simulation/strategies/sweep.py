@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from roigate.simulation.learners.base import Floats, Rows
-from roigate.simulation.parallel import Stage, quietly, spread
+from roigate.simulation.parallel import Stage, no_progress, parallel_map
 from roigate.simulation.strategies.costs import Tariff, spending
 from roigate.simulation.strategies.measures import Measures, measures, totals
 from roigate.simulation.strategies.metering import SECONDS_PER_HOUR, Meter, meter
 from roigate.simulation.strategies.prequential import (
-    Tested,
+    PrequentialOutputs,
     all_at_once,
     on_all_cores,
     one_by_one,
@@ -40,7 +40,7 @@ class ScheduleResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Swept:
+class StrategyResults:
     meter: Meter
     outcomes: list[ScheduleResult]
 
@@ -75,8 +75,8 @@ def sweep(
     triggers: Sequence[Trigger],
     *,
     jobs: int | None = None,
-    stage: Stage = quietly,
-) -> list[Swept]:
+    stage: Stage = no_progress,
+) -> list[StrategyResults]:
     """The trainers differ only in strategy and buffer. Either all triggers have a detector, or none has."""
     summarised: list[ScheduleResult] = []
     found = []
@@ -89,7 +89,9 @@ def sweep(
             on_outcome()
         if trainer.strategy.keeps_summary:
             summarised = outcomes
-        found.append(Swept(meter_for(trainer, [outcome.schedule for outcome in outcomes]), outcomes))
+        found.append(
+            StrategyResults(meter_for(trainer, [outcome.schedule for outcome in outcomes]), outcomes)
+        )
     return found
 
 
@@ -144,7 +146,7 @@ def _outcomes(
     outputs = trainer.learner.fit(stream.x[:first], stream.y[:first]).predict(stream.x[first:])
     frozen = np.append(np.zeros(first), stream.target.losses(outputs, first))
     if triggers[0].detector or (trainer.strategy.keeps_model and not trainer.batched):
-        yield from spread(partial(_one_outcome, trainer, frozen), triggers, jobs)
+        yield from parallel_map(partial(_one_outcome, trainer, frozen), triggers, jobs)
         return
     for group in _groups(trainer, triggers):
         tests = all_at_once(trainer, group) if trainer.batched else on_all_cores(trainer, group, jobs, stage)
@@ -169,7 +171,9 @@ def _one_outcome(trainer: Trainer, frozen: Floats, trigger: Trigger) -> Schedule
     return _outcome(trainer, frozen, schedule, one_by_one(trainer, schedule))
 
 
-def _outcome(trainer: Trainer, frozen: Floats, schedule: UpdateSchedule, tested: Tested) -> ScheduleResult:
+def _outcome(
+    trainer: Trainer, frozen: Floats, schedule: UpdateSchedule, tested: PrequentialOutputs
+) -> ScheduleResult:
     target, start = trainer.stream.target, tested.start
     edges = serving_edges(trainer, schedule) - start
     losses = target.losses(tested.serving, start)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-from roigate.simulation.parallel import Stage, quietly
+from roigate.simulation.parallel import Stage, no_progress
 from roigate.simulation.strategies.costs import Tariff
 from roigate.simulation.strategies.price_ranges import price_ranges
 from roigate.simulation.strategies.schedules import Trigger
@@ -23,7 +23,7 @@ def sweep_rows(
     loss_value: float | None,
     *,
     jobs: int | None = None,
-    stage: Stage = quietly,
+    stage: Stage = no_progress,
 ) -> list[Row]:
     found = []
     if periodic := [trigger for trigger in triggers if not trigger.detector]:

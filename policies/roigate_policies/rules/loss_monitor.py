@@ -1,4 +1,4 @@
-"""The serving version's loss beside a fresh version's usual loss, kept up beyond the snapshot's reach."""
+"""The serving version's loss beside a fresh version's usual loss, over more windows than a snapshot holds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,28 +16,30 @@ FRESH_WINDOWS = 5
 """A version counts as fresh for its first windows with evidence."""
 FRESH_VERSIONS = 3
 OPEN_WINDOWS = HISTORY_WINDOWS // 2
-"""The latest windows are read anew on every call, as late labels restate them. Older ones are settled."""
+"""The latest windows are read anew on every call, as late labels restate them. Older ones are final."""
 
 
-class Reading(NamedTuple):
+class WindowLoss(NamedTuple):
     window: int
     per_row: float
     labelled: float
 
     @classmethod
-    def of(cls, window: Window) -> "Reading":
+    def of(cls, window: Window) -> "WindowLoss":
         return cls(window.index, window.loss / window.rows, window.labelled)
 
 
-def per_row(readings: Sequence[Reading]) -> float:
-    return fsum(r.per_row * r.labelled for r in readings) / fsum(r.labelled for r in readings)
+def per_row(points: Sequence[WindowLoss]) -> float:
+    return fsum(r.per_row * r.labelled for r in points) / fsum(r.labelled for r in points)
 
 
-def settle(windows: Sequence[Window], through: int | None) -> tuple[list[Window], list[Window], int | None]:
+def split_final(
+    windows: Sequence[Window], through: int | None
+) -> tuple[list[Window], list[Window], int | None]:
     """The windows after `through` to add to a stored total now, the open ones, and the next `through`."""
     later = [window for window in windows if through is None or window.index > through]
-    settled, still_open = later[:-OPEN_WINDOWS], later[-OPEN_WINDOWS:]
-    return settled, still_open, settled[-1].index if settled else through
+    final, still_open = later[:-OPEN_WINDOWS], later[-OPEN_WINDOWS:]
+    return final, still_open, final[-1].index if final else through
 
 
 def awaits_service(snapshot: Snapshot) -> bool:
@@ -62,7 +64,7 @@ class Excess:
     loss: float = 0.0
 
 
-class Watch:
+class LossMonitor:
     """What the rules on loss share. `state` is what to hand back next time."""
 
     def __init__(self, snapshot: Snapshot, state: State) -> None:
@@ -74,12 +76,12 @@ class Watch:
             for window in snapshot.windows
             if window.served == snapshot.serving and window.index >= newest.trained_at
         ]
-        self.fresh = _fresh_readings(snapshot, state.get("fresh", []))
-        self.reference = [reading for readings in self.fresh.values() for reading in readings]
-        spell = [newest.name, snapshot.serving]
-        self._stored = state.get("excess") if state.get("spell") == spell else None
-        fresh = [[name, [list(reading) for reading in readings]] for name, readings in self.fresh.items()]
-        self.state = {"spell": spell, "fresh": fresh, "excess": self._stored}
+        self.fresh = _fresh_losses(snapshot, state.get("fresh", []))
+        self.reference = [point for points in self.fresh.values() for point in points]
+        versions = [newest.name, snapshot.serving]
+        self._stored = state.get("excess") if state.get("spell") == versions else None
+        fresh = [[name, [list(point) for point in points]] for name, points in self.fresh.items()]
+        self.state = {"spell": versions, "fresh": fresh, "excess": self._stored}
 
     @property
     def has_reference(self) -> bool:
@@ -100,20 +102,20 @@ class Watch:
     def usual_error(self) -> float:
         return self.error(self.reference)
 
-    def error(self, readings: Sequence[Reading]) -> float:
-        """The standard error of the loss per row of these readings."""
-        return self.noise / sqrt(fsum(reading.labelled for reading in readings))
+    def error(self, points: Sequence[WindowLoss]) -> float:
+        """The standard error of the loss per row of these points."""
+        return self.noise / sqrt(fsum(point.labelled for point in points))
 
-    def latest(self, count: int) -> list[Reading]:
+    def latest(self, count: int) -> list[WindowLoss]:
         """The last `count` windows, and more if they were quiet. Empty until there are that many."""
         wanted = count * median(window.labelled for window in self.snapshot.windows)
-        readings: list[Reading] = []
+        points: list[WindowLoss] = []
         labelled = 0.0
         for window in reversed(self.windows):
-            readings.append(Reading.of(window))
+            points.append(WindowLoss.of(window))
             labelled += window.labelled
-            if len(readings) >= count and labelled >= wanted / 2:
-                return readings
+            if len(points) >= count and labelled >= wanted / 2:
+                return points
         return []
 
     def usd_per_window(self, loss_per_row: float) -> float:
@@ -123,8 +125,8 @@ class Watch:
     def excess(self, step: Callable[[Window], float]) -> Excess:
         """Add up `step` over this version's windows, never falling below zero. Call it once."""
         through, score, loss = self._stored or (None, 0.0, 0.0)
-        settled, still_open, through = settle(self.windows, through)
-        total = self._added(Excess(score, loss), settled, step)
+        final, still_open, through = split_final(self.windows, through)
+        total = self._added(Excess(score, loss), final, step)
         self.state["excess"] = [through, total.score, total.loss]
         return self._added(total, still_open, step)
 
@@ -145,19 +147,19 @@ class Watch:
         return Excess(score, loss)
 
 
-def _fresh_readings(
+def _fresh_losses(
     snapshot: Snapshot, stored: list[tuple[str, list[tuple[int, float, float]]]]
-) -> dict[str, list[Reading]]:
+) -> dict[str, list[WindowLoss]]:
     """The first windows of the latest versions. The snapshot has the last word on those it still holds."""
     oldest = snapshot.windows[0].index if snapshot.windows else snapshot.window
-    fresh = {name: [Reading(*row) for row in rows if row[0] < oldest] for name, rows in stored}
+    fresh = {name: [WindowLoss(*row) for row in rows if row[0] < oldest] for name, rows in stored}
     for window in snapshot.windows:
-        readings = fresh.setdefault(window.served, [])
-        if len(readings) < FRESH_WINDOWS:
-            readings.append(Reading.of(window))
-    latest = sorted((readings[0].window, name) for name, readings in fresh.items() if readings)
+        points = fresh.setdefault(window.served, [])
+        if len(points) < FRESH_WINDOWS:
+            points.append(WindowLoss.of(window))
+    latest = sorted((points[0].window, name) for name, points in fresh.items() if points)
     # Versions that were replaced quickly have few windows each, so more of them are kept.
-    kept: dict[str, list[Reading]] = {}
+    kept: dict[str, list[WindowLoss]] = {}
     for _, name in reversed(latest):
         if len(kept) >= FRESH_VERSIONS and sum(map(len, kept.values())) >= 2 * FRESH_WINDOWS:
             break
