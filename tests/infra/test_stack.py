@@ -62,7 +62,7 @@ def test_a_deployed_stack_s_outputs_are_enough_to_launch(aws, roigate, tmp_path)
 def test_the_controller_is_granted_the_calls_in_its_source_and_no_others():
     words = set()
     for path in [*INFRA.parent.glob("controller/**/*.py"), *INFRA.parent.glob("pricing/**/*.py")]:
-        if "aws" in path.relative_to(INFRA.parent).with_suffix("").parts:
+        if {"aws", "sqs"} & set(path.relative_to(INFRA.parent).with_suffix("").parts):
             for node in ast.walk(ast.parse(path.read_text())):
                 words.add(node.attr if isinstance(node, ast.Attribute) else str(getattr(node, "value", "")))
     session = botocore.session.get_session()

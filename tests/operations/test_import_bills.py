@@ -61,7 +61,7 @@ def with_one_job(folder, **options):
     with site.app.ledger.write() as tx:
         (job,) = tx.jobs.all()
         site.job = tx.jobs.update(replace(job, outcome=replace(job.outcome, resources=("i-0a1", "vol-0b2"))))
-        tx.metadata.set("controller_id", "ours")
+        site.controller_id = tx.metadata.get("controller_id")
     return site
 
 
@@ -73,12 +73,12 @@ def site(tmp_path):
 
 def test_charges_are_matched_by_tag_and_resource_and_correct_what_follows(tmp_path, state):
     site = with_one_job(tmp_path, state=state)
-    tags = {"roigate:job": site.job.id, "roigate:controller": "ours"}
+    tags = {"roigate:job": site.job.id, "roigate:controller": site.controller_id}
     rows = [
         row(3.5, "eni-7", tags),
         row(0.25, "eni-7"),
         row(0.75, "arn:aws:ec2:us-east-1:012345678901:volume/vol-0b2"),
-        row(6, "i-lost", {"user:roigate:job": "gone", "user:roigate:controller": "ours"}),
+        row(6, "i-lost", {"user:roigate:job": "gone", "user:roigate:controller": site.controller_id}),
         row(8, "i-staging", {"roigate:job": "x", "roigate:controller": "theirs"}),
         row(-4, "eni-7", tags, ChargeCategory="Credit"),
     ]
