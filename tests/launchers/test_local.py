@@ -87,6 +87,7 @@ def test_the_command_gets_its_variables_as_text_and_none_of_ours(site, monkeypat
         "ROIGATE_VERSION": second.version,
         "ROIGATE_OUTPUT": second.outcome.artifact,
         "ROIGATE_CHECKPOINT": str(Path(second.outcome.artifact).with_name("checkpoint")),
+        "ROIGATE_RECIPE": "",
         "ROIGATE_RESULT": str(Path(second.outcome.artifact).with_name("result.json")),
         "ROIGATE_PREVIOUS": first.outcome.artifact,
         "ROIGATE_PREVIOUS_VERSION": first.version,
