@@ -1,14 +1,18 @@
 PYTHON ?= python3
+CONDA ?= micromamba
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint install
+.PHONY: demo test test-integration lint install
 
 demo: .venv/.base
 	$(BIN)/roigate demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/integration
+
+test-integration: .venv/.integration .integration/mlflow/.done .integration/tools/.done
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integration
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,3 +32,17 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/.base
+
+.venv/.integration: .venv/.dev
+	touch $@
+
+.integration/mlflow/.done: tests/integration/mlflow-requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
+
+# Kubernetes's control plane, from conda-forge. Set CONDA=conda if you have no micromamba.
+.integration/tools/.done: tests/integration/tools.txt
+	rm -rf $(@D)
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge --file $<
+	touch $@

@@ -4,6 +4,8 @@ import threading
 from functools import cache
 from typing import Any
 
+from roigate.domain.errors import TemporaryError
+
 # A session is not thread-safe, though the clients that it makes are.
 _making = threading.Lock()
 
@@ -27,3 +29,21 @@ def _session() -> Any:
     import boto3
 
     return boto3.Session()
+
+
+def signed_headers(
+    service: str, method: str, url: str, body: bytes | None, headers: dict[str, str]
+) -> dict[str, str]:
+    """The headers of a request of our own, with a Signature Version 4. Raises TemporaryError."""
+    import boto3
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.exceptions import BotoCoreError
+
+    request = AWSRequest(method, url, headers, body)
+    try:
+        session = boto3.Session()
+        SigV4Auth(session.get_credentials(), service, session.region_name or "us-east-1").add_auth(request)
+    except BotoCoreError as error:
+        raise TemporaryError(f"the request cannot be signed: {error}") from None
+    return dict(request.headers)

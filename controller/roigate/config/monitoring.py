@@ -3,34 +3,16 @@
 import re
 from datetime import timedelta
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr
 
-from roigate.domain.settings.fields import PositiveDuration, SettingsTable
+from roigate.domain.settings.fields import PositiveDuration, SettingsTable, web_address
 
 MAX_TIMEOUT = timedelta(seconds=30)
 
 
-def _web_address(text: str) -> str:
-    """The message never quotes the address, which may be a secret."""
-    text = text.strip()
-    try:
-        parts = urlsplit(text)
-        usable = parts.scheme in ("https", "http") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        usable = False
-    if not (usable and re.fullmatch(r"[!-~]{1,500}", text)):
-        raise ValueError(
-            "write a whole URL that starts with https:// or http://, in ASCII and without spaces"
-        )
-    if parts.username is not None:
-        raise ValueError("write the URL without a user name or password")
-    return text
-
-
 def _secret_address(secret: SecretStr) -> SecretStr:
-    return SecretStr(_web_address(secret.get_secret_value()))
+    return SecretStr(web_address(secret.get_secret_value()))
 
 
 def _topic(arn: str) -> str:
@@ -60,7 +42,7 @@ class AlertSettings(SettingsTable):
     sns_topic: Annotated[str, AfterValidator(_topic)] | None = Field(
         None, description="The ARN of an SNS topic."
     )
-    dashboard_url: Annotated[str, AfterValidator(_web_address)] | None = Field(
+    dashboard_url: Annotated[str, AfterValidator(web_address)] | None = Field(
         None, description="Where people reach the dashboard. Alerts link to it."
     )
     timeout: Annotated[PositiveDuration, AfterValidator(_timeout)] = Field(

@@ -1,5 +1,6 @@
 """The whole config, as checked values."""
 
+from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -101,6 +102,11 @@ class Config(BaseSettings):
     def _safe(self) -> Self:
         if self.retention < MIN_RETENTION:
             raise ValueError("retention must be at least 62d, since budgets rest on two months of jobs")
+        aliases = Counter(model.registry.key for model in self.models.values() if model.registry)
+        if shared := [key for key, count in aliases.items() if count > 1]:
+            raise ValueError(
+                f"two models would move the one alias {shared[0]}: give each its own registry.name"
+            )
         for name, launcher in ({} if self.dry_run else self.launchers).items():
             if launcher.billed and self.budget.monthly_usd is None:
                 raise ValueError(f"budget.monthly_usd must be set before roigate launches anything on {name}")

@@ -76,7 +76,7 @@ def decision_context(
         sound_at=seen.newest_sound.trained_at if seen.versions[-1].rejection else None,
         quotes=quotes,
         requested_recipe=state.requested_recipe,
-        regression=None if pinned else _regression(seen, settings, acts=live and not state.paused(now)),
+        regression=_regression(seen, settings, acts=live and not (pinned or state.paused(now))),
         futility=find_futility(seen.versions, seen.windows, seen.serving, settings, now),
         promoting=state.wanted,
         live=live,

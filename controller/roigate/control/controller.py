@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from roigate.control.observe import Observation
 from roigate.control.ports import Launcher, Ledger, ScoreFiles
 from roigate.domain.decisions import Proposer
+from roigate.domain.jobs import Job, Outcome
 from roigate.domain.settings.job import JobSettings
 from roigate.domain.settings.model import BudgetSettings, ModelSettings
 
@@ -26,6 +27,8 @@ class Controller:
     """Those in use whose workers cost money until they are stopped."""
     promote_job: Callable[[ModelSettings], JobSettings | None]
     """How a model's versions are put in service, if roigate can do that."""
+    with_registered_version: Callable[[ModelSettings | None, Job, Outcome], Outcome]
+    """Has the model's registry, if any, name what a train job made. Raises InputError if it made nothing."""
     score_files: ScoreFiles
     with_drift: Callable[[Observation], Observation]
     """Adds the results of feature drift tests, for a model that has any."""

@@ -54,7 +54,7 @@ def _of_versions(context: DecisionContext, decision: Decision) -> Troubles:
     snapshot, bad, futility = context.snapshot, context.regression, context.futility
     found: Troubles = dict.fromkeys(("version-worse", "retrains-wasted"))
     if bad and bad.action == "alert":
-        found["version-worse"] = f"{bad.describe()} roigate cannot roll it back now, so do that yourself."
+        found["version-worse"] = f"{bad.describe()} roigate will not roll it back by itself."
     if futility and futility.stopped and (not futility.harmless or decision.guard == "wasted-retrains"):
         found["retrains-wasted"] = (
             f"roigate has stopped paying for retrains until {when(futility.until)} UTC, because "

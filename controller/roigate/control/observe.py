@@ -63,6 +63,9 @@ def observe(
     named.update([newest.served] if newest else [])
     versions = tx.versions.recent(name, RECENT_VERSIONS + len(trusted.strays), also=named)
     versions = [version for version in versions if version.name not in trusted.strays]
+    if settings.registry:
+        # One that someone else has only registered is no retrain, and not roigate's to put in service.
+        versions = [v for v in versions if v.job_id or v.first_served_at or v.name in named]
 
     # The latest sign wins: a version's first rows, a window's main version, or a deployment.
     signs = [

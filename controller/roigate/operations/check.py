@@ -88,6 +88,7 @@ def _check_launchers(config: Config, controller: Controller, now: datetime) -> I
 
 def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
     settings = app.config.models[name]
+    yield from _check_registry(name, settings)
     context = observe_and_quote(app.controller, name, now)[1]
     if settings.loss_value is None:
         yield CheckResult(
@@ -102,6 +103,24 @@ def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
         *_evidence(settings, context.snapshot),
     ):
         yield CheckResult(level, name, message)
+
+
+def _check_registry(name: str, settings: ModelSettings) -> Iterator[CheckResult]:
+    if (registry := settings.registry) is None:
+        return
+    from roigate.model_registry.mlflow import RegisteredModel
+
+    model, subject = RegisteredModel(registry), f"models.{name}.registry"
+    try:
+        if aliased := model.aliased():
+            yield CheckResult("ok", subject, f"{registry.name}@{registry.alias} is version {aliased}")
+        else:
+            lacks = (
+                f"alias {registry.alias} on {registry.name}" if model.exists() else f"model {registry.name}"
+            )
+            yield CheckResult("warning", subject, f"MLflow has no {lacks} yet, so nothing is known to serve")
+    except RoigateError as error:
+        yield CheckResult("error", subject, str(error))
 
 
 def _price(config: Config, settings: ModelSettings, context: DecisionContext) -> Iterator[tuple[Level, str]]:

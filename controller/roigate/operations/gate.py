@@ -44,6 +44,10 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
     slot = slot_of_call(settings, now, scheduled)
     try:
         app.ledger.insist_in_charge()
+        if settings.registry:
+            from roigate.operations.model_registry.follow import follow_quietly
+
+            follow_quietly(app.ledger, name, settings, now)
         return _answer(app, name, slot, now, named=scheduled is not None)
     except DormantError as error:
         # Not an error, since a pipeline trains when its gate fails.

@@ -116,6 +116,7 @@ class App:
             launcher=launcher,
             billed_launchers=[name for name, each in config.launchers.items() if each.billed],
             promote_job=launchers.promote_job,
+            with_registered_version=launchers.with_registered_version,
             score_files=ScoreFolders(config, self.ledger, lambda: self.ingestor),
             with_drift=observe_drift,
             new_job_id=lambda: secrets.token_hex(8),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from roigate.config.schema import Config
 from roigate.control.ports import Launcher
-from roigate.domain.jobs import DRY_RUN, Job
+from roigate.domain.jobs import DRY_RUN, Job, Outcome
 from roigate.domain.settings.job import JobSettings
 from roigate.domain.settings.model import ModelSettings
 from roigate.launchers.base import LauncherContext, LauncherStore
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from roigate.launchers.aws.client import Connect
     from roigate_pricing import PriceList, PriceSource
 
+ALIAS_LAUNCHER = "mlflow-alias"
 MIN_SECRET = 8
 """A shorter one would turn up in files by chance."""
 
@@ -35,6 +36,12 @@ def make_launcher(
 ) -> Launcher:
     if name == DRY_RUN:
         return DryRunLauncher(ExternalLauncher())
+
+    if name == ALIAS_LAUNCHER:
+        from roigate.model_registry.promotion import AliasLauncher
+
+        mover = AliasLauncher(_store(ledger))
+        return DryRunLauncher(mover) if config.dry_run else mover
 
     def read_prices(now: datetime) -> "PriceList":
         from roigate.launchers.prices import pricing_errors
@@ -61,10 +68,25 @@ def make_launcher(
 
 
 def promote_job(model: ModelSettings) -> JobSettings | None:
-    """How a version is put in service: by a command on this machine, which is not charged."""
+    """How a version is put in service: by a registry's alias or a command on this machine.
+
+    Neither is charged.
+    """
+    if model.registry is not None:
+        from roigate.model_registry.promotion import AliasSettings
+
+        return AliasSettings(launcher=ALIAS_LAUNCHER, registry=model.registry)
     if model.promote is None:
         return None
     return LocalSettings(command=model.promote.command, timeout=model.promote.timeout, usd_per_ram_hour=0)
+
+
+def with_registered_version(model: ModelSettings | None, job: Job, outcome: Outcome) -> Outcome:
+    if model is None or model.registry is None:
+        return outcome
+    from roigate.model_registry import results
+
+    return results.with_registered_version(model.registry, job, outcome)
 
 
 def _distinct(jobs: dict[str, JobSettings]) -> dict[str, JobSettings]:

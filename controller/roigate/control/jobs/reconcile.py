@@ -41,8 +41,8 @@ def reconcile_job(controller: Controller, job: Job, now: datetime) -> Job:
 
     try:
         outcome = controller.launcher(job.quote.launcher or DRY_RUN).advance(job, now, save)
-        if job.kind == "score" and outcome is not None and outcome.status == "succeeded":
-            outcome = _take_scores(controller, job, outcome, now)
+        if outcome is not None and outcome.status == "succeeded":
+            outcome = _take_output(controller, job, outcome, now)
         trouble = job.progress.get("warning")
     except SupersededError:
         return job
@@ -61,9 +61,13 @@ def reconcile_job(controller: Controller, job: Job, now: datetime) -> Job:
     return job
 
 
-def _take_scores(controller: Controller, job: Job, outcome: Outcome, now: datetime) -> Outcome:
+def _take_output(controller: Controller, job: Job, outcome: Outcome, now: datetime) -> Outcome:
     """Before the job is closed, so that a crash between the two loses nothing."""
     try:
+        if job.kind == "train":
+            return controller.with_registered_version(controller.models.get(job.model), job, outcome)
+        if job.kind == "promote":
+            return outcome
         folder = controller.launcher(str(job.quote.launcher)).fetch_artifact(outcome.artifact or "")
         if job.is_trial:
             return replace(outcome, trial=controller.score_files.compare(job, folder))

@@ -10,6 +10,7 @@ from roigate.control.budget import expiry_time
 from roigate.control.incidents import FLEET
 from roigate.daemon.metrics import publish_to_cloudwatch
 from roigate.daemon.tasks.audit import audit_if_due
+from roigate.daemon.tasks.model_registry import follow_registries, tag_registries
 from roigate.daemon.tasks.retention import apply_retention
 from roigate.domain.errors import LedgerError, RoigateError
 from roigate.operations.alerts.delivery import deliver
@@ -31,6 +32,7 @@ def catch_up_records(app: App, now: datetime) -> None:
 
 BEFORE: dict[str, BackgroundTask] = {
     "price-feed": refresh_prices,
+    "registries": follow_registries,
     "records": catch_up_records,
     "files": partial(poll_sources, "files"),
     "queues": partial(poll_sources, "queue"),
@@ -39,6 +41,7 @@ BEFORE: dict[str, BackgroundTask] = {
 
 AFTER: dict[str, BackgroundTask] = {
     "retention": apply_retention,
+    "registry-tags": tag_registries,
     "audit": audit_if_due,
     "savings": store_savings,
     "webhook-alerts": partial(deliver, "webhook"),

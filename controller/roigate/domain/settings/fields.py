@@ -1,8 +1,10 @@
 """What every table of the config has in common."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -42,6 +44,23 @@ def _known_zone(value: str) -> str:
     return value
 
 
+def web_address(text: str) -> str:
+    """The message never quotes the address, which may be a secret."""
+    text = text.strip()
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("https", "http") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        usable = False
+    if not (usable and re.fullmatch(r"[!-~]{1,500}", text)):
+        raise ValueError(
+            "write a whole URL that starts with https:// or http://, in ASCII and without spaces"
+        )
+    if parts.username is not None:
+        raise ValueError("write the URL without a user name or password")
+    return text
+
+
 def usable_path(path: str | Path) -> str | Path:
     if "\0" in str(path):
         raise ValueError("a path cannot hold a NUL")
@@ -52,6 +71,7 @@ def usable_path(path: str | Path) -> str | Path:
     return path
 
 
+WebAddress = Annotated[str, AfterValidator(web_address)]
 PathText = Annotated[str, AfterValidator(usable_path)]
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Duration = Annotated[timedelta, BeforeValidator(_duration)]

@@ -20,6 +20,7 @@ from roigate.domain.settings.fields import (
 from roigate.domain.settings.job import ExternalSettings, JobSettings, PromoteSettings, ScoreSettings
 from roigate.domain.settings.loss import LOSS_NAMES, LossOptions
 from roigate.domain.settings.records import RecordSettings
+from roigate.domain.settings.registry import RegistrySettings
 
 DEFAULT_RECIPE = "default"
 MAX_RECIPES = 16
@@ -66,6 +67,9 @@ class ModelSettings(SettingsTable):
     )
     score: SerializeAsAny[ScoreSettings] | None = Field(None, description="How kept versions are scored.")
     promote: PromoteSettings | None = Field(None, description="How a version is put in service.")
+    registry: RegistrySettings | None = Field(
+        None, description="The MLflow registry that holds its versions."
+    )
     approve: tuple[Step, ...] = Field(
         (), description="The steps that wait for `roigate approve`: `train`, `promote` or both."
     )
@@ -87,6 +91,8 @@ class ModelSettings(SettingsTable):
             raise ValueError("max_age is shorter than min_interval, so both cannot hold: change one")
         if self.score and self.score.external:
             raise ValueError("score cannot be external: remove the table and send shadow records instead")
+        if self.promote and self.registry:
+            raise ValueError("roigate promotes by moving the registry's alias: remove promote, or registry")
         if "promote" in self.approve and not self.can_promote:
             raise ValueError(
                 'approve has "promote", but with no promote command the train command deploys: add one'
@@ -101,7 +107,7 @@ class ModelSettings(SettingsTable):
 
     @property
     def can_promote(self) -> bool:
-        return self.promote is not None
+        return self.promote is not None or self.registry is not None
 
     @property
     def follows_schedule(self) -> bool:

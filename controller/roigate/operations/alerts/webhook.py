@@ -3,15 +3,15 @@
 import html
 import json
 import re
-import ssl
 import urllib.request
 from http.client import HTTPException
 from typing import Any
-from urllib.error import HTTPError, URLError
+from urllib.error import HTTPError
 
 from pydantic import SecretStr
 
 from roigate.domain.errors import TemporaryError
+from roigate.http import NoRedirects, why_unreachable
 from roigate.operations.alerts.notices import Notice
 
 _HEADER_CHARACTERS = 150
@@ -20,31 +20,17 @@ _LIVE = re.compile(r"@|\](?=\()|:(?=//)|\bwww(?=\.)", re.IGNORECASE)
 _ZERO_WIDTH_SPACE = "\u200b"
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would turn the POST into a GET, whose 200 would pass for delivery."""
-
-    def redirect_request(self, *_: Any) -> None:
-        return None
-
-
 def post(url: SecretStr, notice: Notice, timeout_seconds: float) -> None:
     headers = {"Content-Type": "application/json", "User-Agent": "roigate"}
     request = urllib.request.Request(url.get_secret_value(), json.dumps(_payload(notice)).encode(), headers)
     try:
-        urllib.request.build_opener(_NoRedirects).open(request, timeout=timeout_seconds).close()
+        urllib.request.build_opener(NoRedirects).open(request, timeout=timeout_seconds).close()
     except HTTPError as refusal:
         with refusal:
             mend = "" if refusal.code == 429 or refusal.code >= 500 else "; check alerts.webhook"
             raise TemporaryError(f"it answered HTTP {refusal.code}{mend}") from None
     except (OSError, HTTPException, ValueError) as error:
-        raise TemporaryError(f"it cannot be reached ({_cause(error)})") from None
-
-
-def _cause(error: Exception) -> str:
-    reason = error.reason if isinstance(error, URLError) else error
-    if isinstance(reason, ssl.SSLError):
-        return f"TLS: {reason.reason}"
-    return getattr(reason, "strerror", None) or type(reason).__name__
+        raise TemporaryError(f"it cannot be reached ({why_unreachable(error)})") from None
 
 
 def _payload(notice: Notice) -> dict[str, Any]:

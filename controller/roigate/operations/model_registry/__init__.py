@@ -1,0 +1,1 @@
+"""Keeping the ledger and a model registry in step."""
