@@ -17,7 +17,7 @@ from roigate.ledger.admin.backup import locate
 from roigate.ledger.admin.leader_lock import Leadership
 from roigate.ledger.admin.spend_files import SpendFiles
 from roigate.ledger.database import SqlLedger
-from roigate.simulation.parallel import quietly
+from roigate.simulation.parallel import no_progress
 from tests.ledger.databases import new_database
 from tests.ledger.release_ledger import RELEASED
 from tests.postgres import find_programs, running_postgres
@@ -83,7 +83,7 @@ def assert_untouched(target, tmp_path):
 
 def test_a_moved_ledger_is_the_same_and_carries_on_while_the_old_one_stops(used, state, target):
     before = contents(state)
-    copied = backup.move(locate(state), locate(target), quietly, SpendFiles())
+    copied = backup.move(locate(state), locate(target), no_progress, SpendFiles())
     assert contents(target) == before
     assert (copied.rows["examples"], copied.running_jobs) == (6, 1)
     with pytest.raises(LedgerError, match="was moved"):
@@ -116,7 +116,7 @@ def test_a_backup_is_of_one_moment_and_holds_up_no_writer(used, state, target, m
 
     monkeypatch.setattr(copy, "_PAGE_ROWS", 4)
     monkeypatch.setattr(copy, "_insert", insert_while_records_come)
-    backup.back_up(locate(state), locate(target), quietly)
+    backup.back_up(locate(state), locate(target), no_progress)
     assert contents(target) == before != contents(state)
 
 
@@ -128,7 +128,7 @@ def test_a_copy_that_differs_is_not_kept(used, state, target, tmp_path, monkeypa
 
     monkeypatch.setattr(copy, "_insert", insert_wrongly)
     with pytest.raises(RoigateError, match="table examples differs"):
-        backup.move(locate(state), locate(target), quietly, SpendFiles())
+        backup.move(locate(state), locate(target), no_progress, SpendFiles())
     assert_untouched(target, tmp_path)
     send(used, ["still in charge"])
 
@@ -138,7 +138,7 @@ def test_a_target_that_holds_anything_is_left_alone(site, target, tmp_path):
     SqlLedger(target).close()
     before = contents(target)
     with pytest.raises(InputError, match=r"not empty|overwrites nothing"):
-        backup.back_up(s.app.ledger.url, locate(target), quietly)
+        backup.back_up(s.app.ledger.url, locate(target), no_progress)
     assert contents(target) == before
 
 
@@ -146,12 +146,12 @@ def test_a_move_is_refused_while_a_daemon_is_in_charge(used, state, tmp_path):
     with closing(Loop(used.app, lambda: used.now)) as loop:
         loop._leadership.claim()
         with pytest.raises(RoigateError, match="stop every replica"):
-            backup.move(locate(state), locate(f"{tmp_path}/copy.db"), quietly, SpendFiles())
+            backup.move(locate(state), locate(f"{tmp_path}/copy.db"), no_progress, SpendFiles())
     assert_untouched(f"{tmp_path}/copy.db", tmp_path)
 
 
 def test_a_move_can_be_undone(used, state, tmp_path):
-    backup.move(locate(state), locate(f"{tmp_path}/copy.db"), quietly, SpendFiles())
+    backup.move(locate(state), locate(f"{tmp_path}/copy.db"), no_progress, SpendFiles())
     assert "was moved" in backup.take_charge(locate(state), SpendFiles())[0]
     send(used, ["taken again"])
 
@@ -177,7 +177,7 @@ def test_what_is_not_a_backup_is_not_restored(site, tmp_path):
     causes = {"missing.db": "no ledger", "notes.txt": "not a database", s.app.ledger.path: "may be in use"}
     for source, cause in causes.items():
         with pytest.raises(RoigateError, match=cause):
-            backup.restore(locate(str(tmp_path / source)), locate(target), quietly, SpendFiles())
+            backup.restore(locate(str(tmp_path / source)), locate(target), no_progress, SpendFiles())
     assert_untouched(target, tmp_path)
     assert not (tmp_path / "missing.db").exists()
 
@@ -185,7 +185,7 @@ def test_what_is_not_a_backup_is_not_restored(site, tmp_path):
 def test_a_log_left_by_another_database_is_not_inherited(site, tmp_path):
     (tmp_path / "copy.db-wal").write_bytes(b"old pages")
     with pytest.raises(InputError, match="db-wal exists"):
-        backup.back_up(site(model_table()).app.ledger.url, locate(f"{tmp_path}/copy.db"), quietly)
+        backup.back_up(site(model_table()).app.ledger.url, locate(f"{tmp_path}/copy.db"), no_progress)
 
 
 def lead(url):
@@ -255,7 +255,7 @@ def test_a_dump_of_a_restored_dump_is_dormant_though_new_servers_number_them_ali
 def test_a_backup_leaves_an_older_ledger_in_its_format(tmp_path, target):
     (tmp_path / "old.db").write_bytes(gzip.decompress((RELEASED / "0005.sqlite.gz").read_bytes()))
     old = f"sqlite:///{tmp_path}/old.db"
-    backup.back_up(locate(old), locate(target), quietly)
+    backup.back_up(locate(old), locate(target), no_progress)
     for url in (old, target):
         with SqlLedger(url, upgrade=False) as ledger, ledger.read() as tx:
             assert migrations.stored_format(tx.connection) == "0005"

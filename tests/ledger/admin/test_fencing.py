@@ -14,7 +14,7 @@ from roigate.ledger.admin.file_identity import FileIdentity, identify
 from roigate.ledger.admin.spend_files import SpendFiles
 from roigate.operations.gate import ask_gate
 from roigate.operations.requests import request_retrain, resume
-from roigate.simulation.parallel import quietly
+from roigate.simulation.parallel import no_progress
 from roigate.wiring.app import App
 from roigate.wiring.ledger import spend_files
 from tests.ledger import accidents
@@ -254,10 +254,10 @@ def test_a_file_that_is_deleted_or_swapped_under_a_daemon_stops_it(site, tmp_pat
 def test_a_restored_copy_is_paused_and_counts_what_was_spent_since(site, state, tmp_path, text):
     s = settled(site(text, state=state))
     url, files = s.app.ledger.url, spend_files(s.app.config)
-    backup.back_up(url, nightly := backup.locate(f"{tmp_path}/nightly.db"), quietly)
+    backup.back_up(url, nightly := backup.locate(f"{tmp_path}/nightly.db"), no_progress)
     assert spend(s)
     accidents.lose(state)
-    spent_usd = backup.restore(nightly, url, quietly, files).carried_usd
+    spent_usd = backup.restore(nightly, url, no_progress, files).carried_usd
     s.restart()
     assert (s.status().state, s.status().month_usd) == ("paused", spent_usd) and spent_usd >= 100
     resume(s.app, None)
@@ -281,7 +281,9 @@ def test_a_stale_ledger_cannot_be_moved_into_charge(site, state, tmp_path):
     assert spend(s)
     accidents.put_back(state, old)
     with pytest.raises(DormantError):
-        backup.move(s.app.ledger.url, backup.locate(f"{tmp_path}/b.db"), quietly, spend_files(s.app.config))
+        backup.move(
+            s.app.ledger.url, backup.locate(f"{tmp_path}/b.db"), no_progress, spend_files(s.app.config)
+        )
 
 
 def test_a_new_ledger_overwrites_nothing(site, state):
