@@ -2,11 +2,14 @@ import json
 
 import pytest
 
+from roigate.cli.simulate_inputs import SimulationInput, schedules
 from roigate.config.load import load_config
+from roigate.domain.errors import InputError
 from roigate.simulation.learners.catalog import make_learner
 from roigate.simulation.learners.ridge import Ridge
 from roigate.simulation.parallel import no_progress
 from roigate.simulation.policies.comparison import compare
+from roigate.simulation.policies.comparison_report import Baseline
 from roigate.simulation.policies.plan import plan_recipe, plan_versions
 from roigate.simulation.policies.prices import Price
 from roigate.simulation.policies.recipe_trial import usual_recipes
@@ -72,16 +75,27 @@ def test_a_saved_trace_keeps_its_recipes(simulate, roigate):
     assert "extra_usd = 2\n" in first["recipe_trial"]["config"]
 
 
-@pytest.mark.parametrize(("schedule", "windows"), [("", 7), ("2w", 14), ("monthly", 30), ("0 3 * * 1,4", 4)])
-def test_a_schedule_is_counted_in_windows_and_is_weekly_unless_given(roigate, tmp_path, schedule, windows):
-    write(tmp_path / "rows.csv", drifting(1_000))
-    options = f"{DATA} --row-time 72m --policy never --no-try-recipes --json".split()
-    report = json.loads(roigate(*options, *["--schedule", schedule] * bool(schedule)).stdout)
-    assert report["schedule"] == {"windows": windows, "assumed": not schedule}
-    totals = {mark["policy"]: mark["total_usd"] for mark in report["yardsticks"]}
-    (best,) = report["best"]
-    assert best["saved_usd"] == totals[f"periodic:every={windows}"] - totals[best["policy"]]
-    assert "periodic:every=7" in totals and "recipe_trial" not in report
+DAILY = SimulationInput(losses={}, windows=90, prices=[], described={"window_seconds": 86_400})
+
+
+@pytest.mark.parametrize(("schedule", "windows"), [("2w", 14), ("monthly", 30), ("0 3 * * 1,4", 4), ("9", 9)])
+def test_a_schedule_is_counted_in_windows_and_weekly_is_shown_beside_it(schedule, windows):
+    assert schedules(schedule, DAILY, training=2) == (Baseline(windows, assumed=False), [windows, 7])
+    assert schedules(None, DAILY, training=2) == (Baseline(7, assumed=True), [7])
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        ("often", "write a duration"),
+        ("0", "more than 0"),
+        ("2h", "shorter than one window"),
+        ("1d", "overlap"),
+    ],
+)
+def test_bad_schedules(schedule, message):
+    with pytest.raises(InputError, match=message):
+        schedules(schedule, DAILY, training=2)
 
 
 @pytest.mark.parametrize(

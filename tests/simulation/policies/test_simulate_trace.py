@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from roigate.cli.file_options import FileOptions
+from roigate.cli.simulate_inputs import from_trace, parse_recipes
 from roigate.domain.errors import InputError
 from roigate.simulation.data.trace import read_trace
 from roigate.tables import read_columns
@@ -93,8 +95,6 @@ def test_a_plugin_may_print_and_pays_for_what_it_scores(simulate, tmp_path):
         ("--loss-value 2 --retrain-cost 5 --window 4", "drop the options for --data"),
         ("--loss-value 2 --retrain-cost 5 --policy periodic", "periodic:every=N"),
         ("--loss-value 2 --retrain-cost 5 --schedule 7d", "the history has no times"),
-        ("--loss-value 2 --retrain-cost 5 --schedule often", "write a duration"),
-        ("--loss-value 2 --retrain-cost 5 --schedule 0", "more than 0"),
         ("--loss-value 2 --retrain-cost 5 --html trace.csv", "the file being read"),
     ],
 )
@@ -169,18 +169,20 @@ def test_only_the_first_recipe_needs_a_version_0(with_recipes):
 
 
 @pytest.mark.parametrize(
-    ("options", "cells", "message"),
+    ("recipes", "cells", "message"),
     [
         ("", RECIPE_CELLS, "holds 3 recipes"),
-        ("--recipe usual=1 --recipe lung=2", RECIPE_CELLS, "Its recipes are: long, usual, short"),
-        ("--recipe usual=1 --recipe usual=2", RECIPE_CELLS, "given twice"),
-        ("--recipe usual=nan", RECIPE_CELLS, "write NAME=FACTOR"),
-        ("--recipe usual --recipe short", RECIPE_CELLS[:-1], "for recipe short, has no row for trained_at 5"),
-        ("--recipe usual", [*RECIPE_CELLS, "5,5,50,3,"], "line 65: recipe is missing"),
+        ("usual=1 lung=2", RECIPE_CELLS, "Its recipes are: long, usual, short"),
+        ("usual=1 usual=2", RECIPE_CELLS, "given twice"),
+        ("usual=nan", RECIPE_CELLS, "write NAME=FACTOR"),
+        ("usual short", RECIPE_CELLS[:-1], "for recipe short, has no row for trained_at 5"),
+        ("usual", [*RECIPE_CELLS, "5,5,50,3,"], "line 65: recipe is missing"),
     ],
 )
-def test_bad_recipes(with_recipes, options, cells, message):
-    assert message in with_recipes(f"--loss-value 2 --retrain-cost 5 {options}", cells, status=2).stderr
+def test_bad_recipes(tmp_path, recipes, cells, message):
+    (tmp_path / "trace.csv").write_text("\n".join([f"{HEADER},recipe", *cells]))
+    with pytest.raises(InputError, match=message):
+        from_trace(tmp_path / "trace.csv", FileOptions(), parse_recipes(recipes.split()), [5])
 
 
 def test_returns_count_retrains_that_never_served(simulate, tmp_path):

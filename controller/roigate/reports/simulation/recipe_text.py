@@ -18,7 +18,7 @@ def finding(report: Entry) -> str:
         return f"No other way to retrain beats {usual['name']}: {usual['method']}."
     saved = small_usd(usual["total_usd"] - best["total_usd"])
     return (
-        f"{start}. At its best fixed interval it costs {saved} less over {period(report)} "
+        f"{start}. Run {every(report, best['every'])}, it costs {saved} less over {period(report)} "
         f"than the usual way, which is to {usual['method']}."
     )
 
