@@ -9,6 +9,7 @@ from roigate.domain.labels import LateLabels
 from roigate.evidence.late_labels.correction import MIN_COMPLETE, Corrector, served_cells
 from roigate.evidence.late_labels.coverage import COMPLETE, NEARLY, Plateau, is_smaller_sample
 from roigate.evidence.late_labels.matrix import (
+    Matrix,
     WindowMatrices,
     class_gap,
     least_class_ratio,
@@ -83,8 +84,8 @@ def assess(
     # Their labels' times explain the wait for windows younger than this.
     explained = rules.now - corrector.usual_lag(COMPLETE) - 3 if corrector.timed else since
     if (not corrector.timed or young[0].index < explained) and not rules.defaulted:
-        gap = class_gap(with_label(served_cells(young, matrices)), with_label(corrector.served), "label")
-        if gap < _OTHER_MIX and is_smaller_sample(young, complete, _STEADY_FOR // rules.length):
+        same_mix = not _other_mix(served_cells(young[-8:], matrices), corrector.served)
+        if same_mix and is_smaller_sample(young, complete, _STEADY_FOR // rules.length):
             return [*complete, *young], LateLabels(unfair=unfair, note=_left_out(unfair).strip())
 
     estimated: list[Window] = []
@@ -133,13 +134,15 @@ def _without_unfair(
         return list(complete), 0
     usual = [window for window in complete if plateau.reached(window, NEARLY)][-LEARNT_FROM:]
     matrices = read([*usual, *thin])
-    mix = with_label(served_cells(usual, matrices))
-    unfair = {
-        window.index
-        for window in thin
-        if class_gap(with_label(served_cells([window], matrices)), mix, "label") >= _OTHER_MIX
-    }
+    mix = served_cells(usual, matrices)
+    unfair = {window.index for window in thin if _other_mix(served_cells([window], matrices), mix)}
     return [window for window in complete if window.index not in unfair], len(unfair)
+
+
+def _other_mix(found: Matrix, usual: Matrix) -> bool:
+    """Whether the labels' classes are far from their usual shares, or a rare class is mostly missing."""
+    found, usual = with_label(found), with_label(usual)
+    return class_gap(found, usual, "label") >= _OTHER_MIX or least_class_ratio(found, usual) < 0.5
 
 
 def _describe(
