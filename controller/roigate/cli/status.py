@@ -49,6 +49,7 @@ def _print_savings(fleet: "FleetStatus") -> None:
 
 def _print_fleet(fleet: "FleetStatus") -> None:
     from roigate.domain.durations import format_duration
+    from roigate.domain.labels import describe_strays
     from roigate_policies.money import dollars, usd
 
     cap = "no cap" if fleet.monthly_usd is None else f"a cap of {usd(fleet.monthly_usd)}"
@@ -78,6 +79,11 @@ def _print_fleet(fleet: "FleetStatus") -> None:
     print_table(
         ("model", "state", "serving", "newest's age", "next retrain", "this month"), rows, text_columns=3
     )
+    notes = [f"{each.model}: {each.labels.note}" for each in fleet.models if each.labels.note]
+    notes += [f"{m.model}: {describe_strays(m.stray_versions)}" for m in fleet.models if m.stray_versions]
+    if notes:
+        more = [f"And {len(notes) - LISTED:,} more, which --json lists."] * (len(notes) > LISTED)
+        say("\n" + "\n".join(notes[:LISTED] + more))
     for alert in fleet.alerts:
         say(f"\nalert since {when(alert.opened_at)}: {alert.subject or 'fleet'}: {alert.message}")
 

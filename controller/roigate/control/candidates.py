@@ -55,7 +55,7 @@ def observe_and_quote(
         seen = replace(seen, trainings=[job for job in seen.trainings if job.id != without_job])
     recorded, seen = seen.versions, with_runs(seen, settings)
     try:
-        seen = controller.with_drift(seen)
+        seen = controller.with_drift(seen, now)
         priced = replace(seen, versions=recorded)
         quote = quote_retrain(controller, priced, None, now)
         quotes = quote_recipes(controller, priced, quote, now)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from roigate.control.observe import Observation
 from roigate.control.ports import Launcher, Ledger, ScoreFiles
@@ -30,6 +31,6 @@ class Controller:
     with_registered_version: Callable[[ModelSettings | None, Job, Outcome], Outcome]
     """Has the model's registry, if any, name what a train job made. Raises InputError if it made nothing."""
     score_files: ScoreFiles
-    with_drift: Callable[[Observation], Observation]
+    with_drift: Callable[[Observation, datetime], Observation]
     """Adds the results of feature drift tests, for a model that has any."""
     new_job_id: Callable[[], str]

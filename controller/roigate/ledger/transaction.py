@@ -4,6 +4,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from roigate.ledger.evidence.logged_windows import LoggedWindows
 from roigate.ledger.evidence.reader import EvidenceReader
 from roigate.ledger.evidence.scoring_rows import ScoringRows
 from roigate.ledger.evidence.trusted import TrustedEvidence
@@ -27,6 +28,7 @@ class SqlTransaction:
         self.versions = Versions(connection)
         self.evidence = EvidenceReader(connection)
         self.trusted = TrustedEvidence(connection)
+        self.logged = LoggedWindows(connection)
         self.scoring_rows = ScoringRows(connection)
         self.jobs = Jobs(connection)
         self.decisions = Decisions(connection)

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from statistics import fmean
 
 from roigate.config.schema import Config
 from roigate.control.candidates import observe_and_quote
 from roigate.control.controller import Controller
 from roigate.control.incidents import STALE_WINDOWS
+from roigate.control.observe import Observation
+from roigate.domain.calendar import last_due_window
 from roigate.domain.checks import CheckResult, Level
 from roigate.domain.decisions import DecisionContext
 from roigate.domain.errors import InputError, RoigateError
+from roigate.domain.labels import describe_strays
 from roigate.domain.settings.model import ModelSettings
 from roigate.operations.heartbeat import daemon_status
 from roigate.operations.prices import refresh_prices
@@ -22,6 +24,7 @@ from roigate_policies import Snapshot
 from roigate_policies.money import usd
 
 THIN_COVERAGE = 0.5
+COVERED_WINDOWS = 30
 _MODES = {True: "dry run: nothing will be launched", False: "live: jobs will be launched"}
 
 
@@ -89,7 +92,10 @@ def _check_launchers(config: Config, controller: Controller, now: datetime) -> I
 def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
     settings = app.config.models[name]
     yield from _check_registry(name, settings)
-    context = observe_and_quote(app.controller, name, now)[1]
+    seen, context = observe_and_quote(app.controller, name, now)
+    with app.ledger.read() as tx:
+        last = last_due_window(now, settings.window, settings.label_delay)
+        coverage = tx.trusted.coverage(name, last, COVERED_WINDOWS)
     if settings.loss_value is None:
         yield CheckResult(
             "warning", name, "no loss_value is set, so roigate reports but never retrains unasked"
@@ -100,7 +106,7 @@ def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
         )
     for level, message in (
         *_price(app.config, settings, context),
-        *_evidence(settings, context.snapshot),
+        *_evidence(settings, seen, context.snapshot, coverage),
     ):
         yield CheckResult(level, name, message)
 
@@ -137,16 +143,23 @@ def _price(config: Config, settings: ModelSettings, context: DecisionContext) ->
         yield "error", f"that worst case is over a month's {usd(min(caps))}: raise monthly_usd{shorter}"
 
 
-def _evidence(settings: ModelSettings, snapshot: Snapshot) -> Iterator[tuple[Level, str]]:
-    if not (recent := snapshot.windows[-30:]):
+def _evidence(
+    settings: ModelSettings, seen: Observation, snapshot: Snapshot, coverage: float | None
+) -> Iterator[tuple[Level, str]]:
+    if coverage is None:
         yield "warning", "no evidence yet: send records, or load them with `roigate ingest`"
         return
-    coverage = fmean([window.coverage for window in recent], [window.rows for window in recent])
-    labelled = f"{coverage:.0%} of the rows in the last {len(recent)} windows with evidence are labelled"
+    recent, late = snapshot.windows[-COVERED_WINDOWS:], seen.labels
+    labelled = f"{coverage:.0%} of the rows in the latest windows that are due have a label"
     yield "warning" if coverage < THIN_COVERAGE else "ok", labelled
+    if late.note:
+        yield "ok" if late.corrected and not late.unfair else "warning", late.note
+    if seen.strays:
+        yield "warning", describe_strays(seen.strays)
     if snapshot.missing_windows >= STALE_WINDOWS:
-        yield "warning", f"the last {snapshot.missing_windows} windows that are due have no labelled rows"
-    if settings.score is None and all(len(window.losses) == 1 for window in recent):
+        lack = "too few labels" if late.waiting else "no labelled rows"
+        yield "warning", f"the last {snapshot.missing_windows} windows that are due have {lack}"
+    if settings.score is None and recent and all(len(window.losses) == 1 for window in recent):
         yield (
             "warning",
             "ROI_T needs the loss of earlier versions: add a score command, or send shadow records",

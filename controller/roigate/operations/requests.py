@@ -65,11 +65,14 @@ def request_rollback(app: App, model: str, target: str | None, now: datetime) ->
         )
     with app.ledger.write() as tx:
         app.ledger.refuse_dormant(tx)
-        serving = observe(tx, model, settings, now, history=1).serving
-        known = {version.name: version for version in tx.versions.all(model)}
+        seen = observe(tx, model, settings, now, history=1)
+        serving, known = seen.serving, {version.name: version for version in tx.versions.all(model)}
         if target is None:
             past = [each.version for each in tx.versions.deployments(model) if each.serving_from <= now]
-            served = [name for name, version in known.items() if version.first_served_at] + past
+            served = [
+                name for name, each in known.items() if each.first_served_at and name not in seen.strays
+            ]
+            served += past
             target = next((n for n in reversed(served) if n != serving and not known[n].withdrawn), None)
         if target is None:
             raise InputError(f"no other version of {model} has served: name one with --to")

@@ -14,6 +14,7 @@ from roigate.domain.approvals import Approval
 from roigate.domain.calendar import window_start
 from roigate.domain.decisions import DecisionEntry
 from roigate.domain.jobs import Job, JobKind, JobStatus
+from roigate.domain.labels import LateLabels
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Incident, VersionEntry
 from roigate.ledger.transaction import SqlTransaction
@@ -70,6 +71,10 @@ class ModelStatus:
     """When the newest version was trained."""
     next_retrain: datetime | None
     reason: str
+    labels: LateLabels
+    """The due windows that are corrected or waited for, since they still lack labels."""
+    stray_versions: list[str]
+    """Names in the records that too few rows carry to count as versions."""
     pause_reason: str
     month_usd: float
     """Spent or reserved this month."""
@@ -197,6 +202,8 @@ def model_status(
         trained_at=None if newest.name == UNNAMED else newest.trained_at,
         next_retrain=_next_retrain(last, newest, settings) if state in ("watching", "blocked") else None,
         reason=last.decision.reason if last else "No tick has looked at it yet.",
+        labels=seen.labels,
+        stray_versions=sorted(seen.strays),
         pause_reason=seen.state.pause_reason if state == "paused" else "",
         month_usd=month_usd,
         monthly_usd=settings.monthly_usd,

@@ -102,9 +102,11 @@ class App:
         def launcher(name: str) -> Launcher:
             return launchers.make_launcher(name, config, self.ledger, lambda: self.prices)
 
-        def observe_drift(seen: Observation) -> Observation:
+        def observe_drift(seen: Observation, now: datetime) -> Observation:
             settings = config.models[seen.state.name]
-            return with_drift(self.ledger, seen, settings, drift_tests(settings.policy, settings.drift_tests))
+            return with_drift(
+                self.ledger, seen, settings, drift_tests(settings.policy, settings.drift_tests), now
+            )
 
         return Controller(
             ledger=self.ledger,

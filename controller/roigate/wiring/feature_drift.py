@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -36,9 +37,12 @@ def drift_tests(spec: str, listed: tuple[str, ...]) -> list[str]:
 
 
 def with_drift(
-    ledger: SqlLedger, seen: Observation, settings: ModelSettings, tests: Sequence[str]
+    ledger: SqlLedger, seen: Observation, settings: ModelSettings, tests: Sequence[str], now: datetime
 ) -> Observation:
-    """Test the newest window against those just before the serving version was made, or else after."""
+    """Test the newest whole window against those just before the serving version was made, or else after.
+
+    Only the concept test needs labels, so only it waits for them.
+    """
     if not (tests and seen.windows):
         return seen
     from roigate_policies.drift import feature_drift
@@ -49,6 +53,8 @@ def with_drift(
     )
     with ledger.read() as tx:
         current = tx.evidence.features(model, newest.index, newest.index)
+        (logged,) = tx.logged.numbers(model, window_of(now, settings.window) - 1, 1) or [newest.index]
+        latest = (logged > newest.index and tx.evidence.features(model, logged, logged)) or current
         reference = tx.evidence.features(model, trained - REFERENCE_WINDOWS, trained - 1)
         last = min(trained + REFERENCE_WINDOWS, newest.index) - 1
         reference = reference or tx.evidence.features(model, trained, last)
@@ -56,7 +62,7 @@ def with_drift(
         return seen
     names = sorted({name for row in current for name in row.features})
     unlabelled = [test for test in tests if test != "concept"]
-    found = feature_drift(_matrix(reference, names), _matrix(current, names), unlabelled)
+    found = feature_drift(_matrix(reference, names), _matrix(latest, names), unlabelled)
     pair = [[row for row in rows if row.label is not None] for rows in (reference, current)]
     if "concept" in tests and all(pair):
         from roigate.evidence.values import as_array

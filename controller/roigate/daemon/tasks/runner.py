@@ -15,6 +15,7 @@ from roigate.daemon.tasks.retention import apply_retention
 from roigate.domain.errors import LedgerError, RoigateError
 from roigate.operations.alerts.delivery import deliver
 from roigate.operations.ingest.poll import poll_sources
+from roigate.operations.input_watch import watch_inputs
 from roigate.operations.logs import log
 from roigate.operations.prices import refresh_prices
 from roigate.operations.savings import store_savings
@@ -42,6 +43,7 @@ BEFORE: dict[str, BackgroundTask] = {
 AFTER: dict[str, BackgroundTask] = {
     "retention": apply_retention,
     "registry-tags": tag_registries,
+    "inputs": watch_inputs,
     "audit": audit_if_due,
     "savings": store_savings,
     "webhook-alerts": partial(deliver, "webhook"),

@@ -8,6 +8,8 @@ from roigate.domain.settings.fields import SettingsTable
 
 LOSS_NAMES = ("absolute", "squared", "zero-one", "log", "pinball", "cost-matrix", "auc", "pr-auc")
 """The built-ins. Apart from their formulas, so that a config is checked without importing numpy."""
+RANKING_NAMES = ("auc", "pr-auc")
+"""Those that are no sum over rows."""
 LOSS_PLUGINS = "roigate.losses"
 """The group of entry points."""
 

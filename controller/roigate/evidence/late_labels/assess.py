@@ -1,8 +1,9 @@
 """Which of a model's due windows are used as they are, which are corrected, and which wait."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from math import fsum
 from statistics import fmean
 
 from roigate.domain.labels import LateLabels
@@ -39,6 +40,8 @@ class LabelRules:
     """The index of the current window."""
     defaulted: bool = False
     """Rows with no label get `default_label`, so coverage tells nothing."""
+    delay_stated: bool = False
+    """Whether `label_delay` is set."""
     additive: bool = True
     """False for a metric that is no sum over rows, whose windows can only wait."""
     correct: bool = True
@@ -121,8 +124,22 @@ def _settled_by_lags(
     recent = [window for window in windows if window.index >= windows[-1].index - rules.max_wait]
     oldest = recent[: min(max(len(recent) // 3, 1), LEARNT_FROM)]
     corrector = Corrector(oldest, read(oldest), defaulted=True)
-    last = rules.now - 1 - corrector.usual_lag() if corrector.timed else rules.now
-    return sum(window.index <= max(last, oldest[0].index) for window in windows)
+    if corrector.timed:
+        last = max(rules.now - 1 - corrector.usual_lag(), oldest[0].index)
+        return sum(window.index <= last for window in windows)
+    if rules.delay_stated:
+        return len(windows)
+    # Nothing says how long events take, so the newest windows wait while they have fewer than is usual.
+    newest = windows[-MAX_ESTIMATED:]
+    matrices = read(newest)
+    sent = [_with_sent_labels(window, served_cells([window], matrices)) for window in newest]
+    since = windows[-1].index - rules.max_wait
+    return len(windows) - len(sent) + max(Plateau.of(sent, since).settled(sent, NEARLY, since), 1)
+
+
+def _with_sent_labels(window: Window, cells: Matrix) -> Window:
+    share = fsum(cell.rows for cell in with_label(cells)) / (fsum(cell.rows for cell in cells) or 1.0)
+    return replace(window, labelled=share * window.rows, labelled_aside=0.0)
 
 
 def _without_unfair(
@@ -149,7 +166,7 @@ def _describe(
     young: Sequence[Window], corrected: int, plateau: Plateau, rules: LabelRules, *, timed: bool
 ) -> str:
     if rules.defaulted:
-        state = "younger than the time that events take to come, since label_delay is too short"
+        state = "still getting events, so label_delay should be longer"
     else:
         share = fmean([window.coverage for window in young], [window.rows for window in young])
         state = f"still getting labels ({share:.0%} of rows have one, against {plateau.level:.0%} in the end)"

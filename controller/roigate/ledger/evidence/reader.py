@@ -78,6 +78,8 @@ class SampledRow:
     window: int
     features: dict[str, float | None]
     label: float | str | None
+    prediction: float | str | None = None
+    version: str | None = None
 
 
 class EvidenceReader:

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from math import fsum
-from typing import Any
 
-from sqlalchemy import Connection, Select, and_, bindparam, select
+from sqlalchemy import Connection, and_, bindparam, select
 
 from roigate.domain.calendar import last_due_window, window_of
 from roigate.domain.labels import TrustedWindows
+from roigate.domain.settings.loss import RANKING_NAMES
 from roigate.domain.settings.model import ModelSettings
 from roigate.evidence import strays as stray_rules
 from roigate.evidence.late_labels.assess import LEARNT_FROM, LabelRules, assess, may_be_filling
 from roigate.evidence.late_labels.matrix import Matrix, MatrixCell, WindowMatrices
 from roigate.evidence.sums import Sums
+from roigate.ledger.evidence.logged_windows import LoggedWindows
 from roigate.ledger.evidence.reader import _SHOWN, SHOWN_BASIS, SUMS, TALLY, EvidenceReader
 from roigate.ledger.schema.control import versions
 from roigate.ledger.schema.evidence import streams, version_totals, window_sums
@@ -27,8 +28,6 @@ _NUMBER = window_sums.c.number
 _SUMS = select(_NUMBER, window_sums.c.sums).where(_SHOWN)
 _NAMED = _SUMS.where(_NUMBER.in_(bindparam("numbers", expanding=True)))
 _BETWEEN = _SUMS.where(_NUMBER.between(bindparam("first"), bindparam("last")))
-_UP_TO = _SUMS.where(bindparam("last") >= _NUMBER).order_by(_NUMBER.desc()).limit(bindparam("limit"))
-_FROM = _SUMS.where(bindparam("first") <= _NUMBER).order_by(_NUMBER).limit(bindparam("limit"))
 _UNLABELLED = _BETWEEN.where(window_sums.c.evidence.is_(None))
 _UNDECLARED = (
     select(versions.c.name, versions.c.trained_at, version_totals.c.tally)
@@ -68,6 +67,8 @@ class TrustedEvidence:
             length=settings.window,
             now=window_of(now, settings.window),
             defaulted=getattr(settings.records, "default_label", None) is not None,
+            delay_stated=bool(settings.label_delay),
+            additive=settings.loss not in RANKING_NAMES,
             correct=not complete_only,
         )
         last = last_due_window(now, settings.window, settings.label_delay)
@@ -96,13 +97,13 @@ class TrustedEvidence:
         totals = ((name, seen_at, fsum(TALLY.decode(tally).rows)) for name, seen_at, tally in named)
         if not (small := [each for each in totals if 0 < each[2] < stray_rules.PLAINLY_REAL]):
             return frozenset()
-        traffic = partial(self._traffic, model=model, limit=stray_rules.NEARBY)
-        usual = stray_rules.usual_traffic(traffic(_UP_TO, last=window_of(now, settings.window)))
+        logged, count = LoggedWindows(self._connection), stray_rules.NEARBY
+        usual = stray_rules.usual_traffic(logged.up_to(model, window_of(now, settings.window), count))
         found = set()
         for name, seen_at, total in small:
             if total < usual / 2:
                 first = window_of(seen_at, settings.window)
-                nearby = traffic(_UP_TO, last=first - 1) + traffic(_FROM, first=first)
+                nearby = logged.up_to(model, first - 1, count) + logged.starting(model, first, count)
                 if stray_rules.is_stray(name, total, nearby):
                     found.add(name)
         return frozenset(found)
@@ -117,16 +118,6 @@ class TrustedEvidence:
         rows = fsum(_served(SUMS.decode(row.sums).fullest, "rows") for row in empty)
         rows += fsum(window.rows for window in labelled)
         return fsum(window.labelled + window.labelled_aside for window in labelled) / rows
-
-    def _traffic(self, query: Select[Any], **parameters: object) -> list[dict[str, float]]:
-        """For each window, the predictions that each version logged."""
-        found = []
-        for row in self._connection.execute(query, parameters):
-            rows: dict[str, float] = defaultdict(float)
-            for (version, _, _), tally in SUMS.decode(row.sums).fullest.own.items():
-                rows[version] += fsum(tally.rows)
-            found += [dict(rows)] * bool(rows)
-        return found
 
     def _matrices(
         self, model: str, known: dict[int, WindowMatrices | None], windows: Sequence[Window]
@@ -143,7 +134,7 @@ class TrustedEvidence:
 def matrices_of(sums: Sums, window: Window) -> WindowMatrices | None:
     """None for `losses` records, and for sums that were made before they kept a matrix."""
     by_version: dict[str, Matrix] = defaultdict(list)
-    for (version, _, rate), cells in getattr(sums, "cells", {}).items():
+    for (version, _, rate), cells in sums.cells.items():
         by_version[version] += [
             MatrixCell(each.predicted, each.label, each.lag, each.rows, each.weight / rate, each.loss / rate)
             for each in cells

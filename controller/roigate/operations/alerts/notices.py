@@ -22,6 +22,7 @@ _HEADLINES = {
     "overdue": "Overdue for a retrain",
     "serving-old": "An old version is still serving",
     "stale-evidence": "Evidence has gone stale",
+    "input-shift": "Inputs or predictions have shifted",
     "no-price": "No usable price",
     "price-feed": "The price feed is failing",
     "policy-error": "The policy is failing",
