@@ -47,6 +47,8 @@ class ChangedError(Exception):
 class Delivery(ABC):
     """One file, one message or one page of rows. Its records count all together, once, or not at all."""
 
+    __slots__ = ()
+
     key: str
     """The same each time that this delivery is offered, and no other's."""
     fingerprint: str = ""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -20,15 +21,17 @@ from roigate.sources.files.store import Entry, Store
 class FileDelivery(Delivery):
     """Most files of a listing were taken long ago, so a name is matched only when it is asked about."""
 
+    __slots__ = ("_entry", "_source", "fingerprint", "key")
+
     def __init__(self, source: "FileSource", entry: Entry) -> None:
         self._source, self._entry = source, entry
         self.key, self.fingerprint = entry.name, entry.fingerprint
 
-    @cached_property
+    @property
     def model(self) -> str | None:  # type: ignore[override]
         return self._source.model_of(self.key)
 
-    @cached_property
+    @property
     def kind(self) -> str | None:  # type: ignore[override]
         return self._source.kind_of(self.key)
 
@@ -55,7 +58,7 @@ class FileSource(Source):
     def poll(self, cursor: str | None, now: datetime) -> Iterator[Page]:
         bookmark = msgspec.json.decode(cursor or "null", type=Bookmark | None)
         entries, complete, bookmark = self._list(bookmark, now)
-        entries.sort(key=lambda each: (each.modified_seconds, each.name))
+        entries.sort(key=attrgetter("modified_seconds", "name"))
         moved = msgspec.json.encode(bookmark).decode() if bookmark or cursor else None
         yield Page([FileDelivery(self, entry) for entry in entries], moved, complete)
 
