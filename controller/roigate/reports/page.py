@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 
 from roigate.domain.errors import InputError
 from roigate.reports.blocks import Block
@@ -66,9 +67,16 @@ def templates(*packages: str) -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
+    environment.filters["plain"] = lambda value: value if isinstance(value, str) else value.text
+    environment.filters["prose"] = _prose
     environment.globals["map_style_ids"] = _map_style_ids
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment
+
+
+def _prose(text: str) -> Markup:
+    """Messages are written for the terminal, with commands and keys in backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache

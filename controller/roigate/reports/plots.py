@@ -99,6 +99,7 @@ def plot(
         "yaxis": {
             **_axis(y, (value for each in drawn for value in each.y)),
             "type": "log" if y.log else "linear",
+            **_least_range(y, drawn),
         },
         "shapes": [
             _guide(guide, name, len(axis.guides) <= _LABELLED_MARKS)
@@ -114,6 +115,7 @@ def plot(
 
 def _traces(series: Series, colour: str, dollars: bool) -> list[Figure]:
     x, y = [_position(each) for each in series.x], [_finite(value) for value in series.y]
+    y = [value and round(value, 9) for value in y] if dollars else y
     trace: Figure = {
         "name": _text(series.name),
         "showlegend": bool(series.name),
@@ -171,12 +173,20 @@ def _alone(values: Sequence[float | None]) -> list[bool]:
 def _axis(axis: Axis, values: Iterable[Any]) -> Figure:
     return {
         "title": {"text": _text(axis.title), "standoff": 8},
-        "tickprefix": "$" * axis.dollars,
+        # Plotly would write small amounts with an exponent or an SI prefix.
+        **({"tickformat": "$,.6~r"} if axis.dollars else {"exponentformat": "none"}),
         "rangemode": "tozero" if axis.from_zero else "normal",
         "automargin": True,
         "zeroline": False,
         **(_log_ticks(values) if axis.log else {}),
     }
+
+
+def _least_range(axis: Axis, series: Sequence[Series]) -> Figure:
+    """A dollar axis spans at least a cent, so that rounding errors are not drawn as a curve."""
+    values = (_finite(value) for each in series for value in (*each.y, *each.low, *each.high))
+    tiny = axis.dollars and not axis.log and all(abs(value or 0.0) < 0.01 for value in values)
+    return {"range": [-0.0005, 0.01]} if tiny and axis.from_zero else {"range": [-0.01, 0.01]} if tiny else {}
 
 
 def _log_ticks(values: Iterable[float | None]) -> Figure:

@@ -21,7 +21,7 @@ from roigate.reports.plots import (
 from roigate_policies.money import dollars
 
 MAX_BARS = 40
-_NO_VALUE = "Set loss_value, the dollars that a unit of loss costs, to give gains a price."
+_NO_VALUE = "Set `loss_value`, the dollars that a unit of loss costs, to give gains a price."
 _NO_RETRAIN = "No retrain has served yet."
 BREAK_EVEN = Guide(1.0, "break-even", RED)
 
@@ -41,15 +41,16 @@ def roi_plot(audit: ModelAudit) -> Plot:
     elif audit.loss_value is None:
         empty = _NO_VALUE
     else:
-        empty = "ROI is undefined, since these retrains cost nothing or their cost is not known."
+        empty = "There is no gain per dollar, since these retrains cost nothing or their cost is not known."
     series = [points("Measured", estimated=False), points("Partly estimated", estimated=True)]
     starts, trend = [each.start for each in episodes], [each.roi_trend for each in episodes]
     return plot(
         "ROI of each retrain",
         [*series, Series("Trend", starts, trend, estimated=True, colour=ORANGE)],
         Axis(),
-        Axis("Gain ÷ cost", from_zero=True, guides=[BREAK_EVEN]),
-        note="Each version's gain over the one before, per dollar it cost. The newest is still earning.",
+        Axis("Gain per $1 spent", from_zero=True, guides=[BREAK_EVEN]),
+        note="Return on investment: the cost of the errors that each version avoided, against the one before, "
+        "per dollar that it cost. The newest is still earning.",
         empty=empty,
     )
 
@@ -74,7 +75,7 @@ def staleness_plot(audit: ModelAudit) -> Plot:
         [curve],
         Axis("Age of the version, days", guides=[Guide(oldest, "oldest seen")] * beyond),
         Axis("Extra loss a day", dollars=audit.loss_value is not None, from_zero=True),
-        note="How much more a version loses than a fresh one would: an estimate, with its 90% interval."
+        note="How much more a version loses than a fresh one would: an estimate, with its 90% range."
         + " Past the oldest age seen it is extrapolated." * beyond,
     )
 
@@ -94,7 +95,7 @@ def interval_plot(audit: ModelAudit) -> Plot:
     elif audit.retrain_usd is None:
         empty = "The cost of a retrain is not known."
     else:
-        empty = "This needs the staleness curve."
+        empty = "There is too little evidence yet to price other intervals."
     return plot(
         "Cost against interval",
         [
@@ -104,7 +105,8 @@ def interval_plot(audit: ModelAudit) -> Plot:
         ],
         Axis("Days between retrains", log=True, guides=[Guide(at, *rest) for at, *rest in marks if at]),
         Axis("Cost a month", dollars=True, from_zero=True),
-        note="Estimated, with the 90% interval of the total.",
+        note="Retraining more often costs more, and leaves fewer errors from an ageing version (staleness). "
+        "Estimated, with the 90% range of the total.",
         empty=empty,
     )
 
@@ -125,20 +127,21 @@ def spend_plot(audit: ModelAudit) -> Plot:
         y = [each.cost_usd if each.cost_basis == basis else None for each in episodes]
         return bars(name, y, BLUE, estimated=basis == "estimated")
 
+    since = f" since {audit.spend.since:%Y-%m-%d}" if audit.spend.since else ""
     evaluation = [each.evaluation_usd or None for each in episodes]
     return plot(
-        "Adaptation and evaluation cost",
+        "Cost of each retrain",
         [
-            adaptation("Adaptation", "measured"),
-            adaptation("Adaptation, estimated", "estimated"),
-            bars("Evaluation", evaluation, ORANGE, estimated=bool(audit.spend.estimated_usd)),
+            adaptation("Retraining", "measured"),
+            adaptation("Retraining, estimated", "estimated"),
+            bars("Scoring", evaluation, ORANGE, estimated=bool(audit.spend.estimated_usd)),
         ],
         Axis("Retrain"),
         Axis(dollars=True, from_zero=True),
         note="What each version cost to make, and what roigate spent on scoring while it served. "
-        f"In all{', partly estimated' * bool(audit.spend.estimated_usd)}: "
-        f"{dollars(audit.spend.adaptation_usd)} on adaptation "
-        f"and {dollars(audit.spend.scoring_usd)} on evaluation."
+        f"In all{since}{', partly estimated' * bool(audit.spend.estimated_usd)}: "
+        f"{dollars(audit.spend.adaptation_usd)} on retraining "
+        f"and {dollars(audit.spend.scoring_usd)} on scoring."
         + f" The latest {MAX_BARS} are shown."
         * bool(skipped),
         empty="The cost of these retrains is not known." if episodes else _NO_RETRAIN,

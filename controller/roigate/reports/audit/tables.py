@@ -209,7 +209,7 @@ def _fleet_row(model: ModelAudit) -> dict[str, str]:
         "costs a month": "-" if month_usd is None else f"~{roughly(month_usd)}",
         "best every": f"~{span(model.best_interval_days)}" if told else "-",
         "would save a month": f"~{roughly(saving.net_usd)}" if saving else "-",
-        "90% range": between(saving.net_range_usd) if saving else "-",
+        "90% range, a month": between(saving.net_range_usd) if saving else "-",
     }
 
 
