@@ -13,7 +13,9 @@ _CUT = """() => {
     return own.width > 0 && (own.right > Math.min(box.right + 1, edge) || own.left < box.left - 1);
   };
   const within = (inner, outer) =>
-    [...document.querySelectorAll(inner)].filter((each) => past(each, each.closest(outer).getBoundingClientRect()));
+    [...document.querySelectorAll(inner)].filter(
+      (each) => each.checkVisibility() && past(each, each.closest(outer).getBoundingClientRect()),
+    );
   const cut = [...within("td, th", ".table"), ...within(".plot svg.main-svg, .plot text", "figure")];
   return cut.map((each) => each.textContent.slice(0, 40));
 }"""
@@ -21,7 +23,8 @@ _JARGON = r"`|\w\(s\)|\$-?[\d.]+(e[-+]?\d|[µnpf]\b)|modelled loss|ROI_T|(?<!\()
 
 
 def assert_nothing_is_cut(page):
-    assert page.evaluate(_CUT) == []
+    cut = page.evaluate(_CUT)
+    assert not cut, cut
     assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
 
 

@@ -25,13 +25,16 @@ def audited(name, world, later=0, settings=(), **changes):
 
 @pytest.fixture(scope="module")
 def audit():
-    weekly, calm = {"schedule": "0 0 * * 1"}, {"noise": 0, "difficulty": 0, "quality": 0, "weekly": 0, "trend": 0}
+    weekly, calm = (
+        {"schedule": "0 0 * * 1"},
+        {"noise": 0, "difficulty": 0, "quality": 0, "weekly": 0, "trend": 0},
+    )
     models = (
         audited(LONG_NAME, World(every=28, best=10, days=280), settings=weekly, in_charge_since=START),
         audited("unlabelled", World(every=14, best=14, days=140, **calm), later=67),
         audited("healthy", World(every=14, best=14, days=140, **calm)),
         audited("empty", World(days=7), windows=[]),
-        audited("flat", World(drift="none", days=70, **calm), settings={"train": {"launcher": "external", "extra_usd": 4e-9}}),
+        audited("flat", World(drift="none", days=70, strength=1e-12, **calm)),
     )
     return Audit(time=START + timedelta(280), models=models, findings=())
 
@@ -55,7 +58,9 @@ def test_each_row_shows_its_problem_and_every_sum_its_period(page, address):
     expect(verdict("healthy").locator(".badge")).to_have_class("good badge")
     expect(verdict("empty")).to_have_text("cannot-tellno labels")
     expect(page.locator("main > p").nth(1)).to_contain_text("against the schedule since 2023-01-02")
-    sums = fleet.locator("td", has_text="$").evaluate_all("all => all.map(e => e.dataset.label + e.innerText)")
+    sums = fleet.locator("td", has_text="$").evaluate_all(
+        "all => all.map(e => e.dataset.label + e.innerText)"
+    )
     assert len(sums) > 5 and all(re.search("a month|since", each) for each in sums)
 
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.browser import drawn, fits_the_screen
+from tests.browser import drawn
+from tests.reports.readable import assert_nothing_is_cut, printing
 from tests.simulation.streams import drifting, write
 
 DATA = "--data rows.csv --target y --rows 1500 --row-time 1h --loss-value 250"
@@ -87,20 +88,13 @@ def test_a_page_is_in_plain_words_and_keeps_its_answer_on_a_phone_and_in_print(p
     words = " ".join(page.locator("main p, main th, main td").all_text_contents())
     assert not re.search(r"pooled|modelled|\(s\)|`|\$[\d.]+e[-+]", words)
 
-    def within_the_page(element):
-        box = element.bounding_box()
-        return box["x"] + box["width"] <= page.viewport_size["width"] - 8
-
     page.evaluate("() => document.querySelectorAll('details').forEach(each => each.open = true)")
-    assert within_the_page(page.locator("th", has_text=DECIDING[name]).first)
+    assert page.locator("th", has_text=DECIDING[name]).count()
     plot = drawn(page, page.locator("figure h3").first.text_content())
-    assert fits_the_screen(page) and within_the_page(plot.locator("svg").first)
+    assert_nothing_is_cut(page)
     assert plot.locator(".nsewdrag").bounding_box()["height"] > 100
 
     page.evaluate("() => document.querySelectorAll('details').forEach(each => each.open = false)")
-    page.set_viewport_size(SHEET)
-    page.emulate_media(media="print")
-    page.evaluate("() => dispatchEvent(new Event('beforeprint'))")
-    for last in page.locator("th:last-child").all():
-        assert last.is_visible() and within_the_page(last)
-    assert all(map(within_the_page, page.locator(".plot svg:first-child").all()))
+    with printing(page):
+        assert page.locator("th:visible").count() == page.locator("th").count()
+        assert_nothing_is_cut(page)

@@ -49,8 +49,8 @@ def roi_plot(audit: ModelAudit) -> Plot:
         [*series, Series("Trend", starts, trend, estimated=True, colour=ORANGE)],
         Axis(),
         Axis("Gain per $1 spent", from_zero=True, guides=[BREAK_EVEN]),
-        note="Return on investment: the cost of the errors that each version avoided, against the one before, "
-        "per dollar that it cost. The newest is still earning.",
+        note="Return on investment: the cost of the errors that each version avoided, against the one "
+        "before, per dollar that it cost. The newest is still earning.",
         empty=empty,
     )
 

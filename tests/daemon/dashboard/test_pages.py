@@ -16,7 +16,7 @@ from tests.site import DAY
 PLOTS = (
     "Loss per version",
     "ROI of each retrain",
-    "Adaptation and evaluation cost",
+    "Cost of each retrain",
     "Staleness",
     "Cost against interval",
 )

@@ -3,6 +3,9 @@
 
 const plots = (() => {
   const LEGEND_PX = 40;
+  // A page is not told the paper's width before it is printed. This fits A4 and Letter with wide margins.
+  const PAPER_PX = 600;
+  let printing = false;
 
   function draw(element) {
     const { data, layout } = JSON.parse(element.dataset.figure);
@@ -22,9 +25,10 @@ const plots = (() => {
       hoverlabel: { namelength: 40 },
       // Keeps the reader's zoom when the figure is drawn again.
       uirevision: "kept",
+      ...(printing ? { width: PAPER_PX, height: 270, autosize: false } : { autosize: true }),
     });
     Plotly.react(element, data, layout, { displayModeBar: false, responsive: true, showTips: false });
-    makeRoomForLegend(element);
+    if (!printing) makeRoomForLegend(element);
   }
 
   // On a narrow screen a legend runs to many lines, and would leave little height for the plot itself.
@@ -53,7 +57,13 @@ const plots = (() => {
   addEventListener("beforeprint", () => {
     const folded = document.querySelectorAll("details:not([open])");
     folded.forEach((section) => (section.open = true));
-    addEventListener("afterprint", () => folded.forEach((section) => (section.open = false)), { once: true });
+    const restore = () => {
+      printing = false;
+      folded.forEach((section) => (section.open = false));
+      all().forEach(show);
+    };
+    addEventListener("afterprint", restore, { once: true });
+    printing = true;
     all().forEach(draw);
   });
   return { show };
