@@ -99,7 +99,8 @@ class World:
         rows = rng.poisson(self.rows, self.days)
         rates = 1 + self._staleness(rng, np.array(starts)) + self.quality * rng.normal(size=(len(starts), 1))
         rates = rates * factor + self.noise * rng.standard_t(5, rates.shape) * np.sqrt(3 / 5)
-        return history_of(rates * rows, starts, rows, self.logs, self.retrain_usd, **settings)
+        price_usd = settings.get("train", {}).get("extra_usd", self.retrain_usd)
+        return history_of(rates * rows, starts, rows, self.logs, price_usd, **settings)
 
     def _staleness(self, rng, starts):
         ages, daily = np.arange(self.days) + 0.5 - starts[:, None], self.excess(1.0)

@@ -19,7 +19,7 @@ COMMANDS = {
     "paper": "paper --data rows.csv --target y",
 }
 DECIDING = {"simulate": "saved", "sweep": "net", "unpriced": "best choice", "paper": "Verdict"}
-PHONE, SHEET = {"width": 390, "height": 844}, {"width": 718, "height": 1_000}
+PHONE = {"width": 390, "height": 844}
 
 
 @pytest.fixture(scope="module")

@@ -89,6 +89,7 @@ def plot(
     traces = []
     for position, each in enumerate(drawn):
         traces += _traces(each, each.colour or PALETTE[position % len(PALETTE)], y.dollars)
+    highest = max(value for each in drawn for value in map(_finite, each.y) if value is not None)
     layout = {
         "xaxis": {
             **_axis(x, (value for each in drawn for value in each.x)),
@@ -102,7 +103,7 @@ def plot(
             **_least_range(y, drawn),
         },
         "shapes": [
-            _guide(guide, name, len(axis.guides) <= _LABELLED_MARKS)
+            _guide(guide, name, len(axis.guides) <= _LABELLED_MARKS, highest)
             for name, axis in (("x", x), ("y", y))
             for guide in axis.guides
         ],
@@ -207,14 +208,16 @@ def _x_type(first: Position, axis: Axis) -> str:
     return "category" if isinstance(first, str) else "log" if axis.log else "linear"
 
 
-def _guide(guide: Guide, along: str, labelled: bool) -> Figure:
+def _guide(guide: Guide, along: str, labelled: bool, highest: float) -> Figure:
     across, at = "y" if along == "x" else "x", _position(guide.at)
+    # Above a line at the very top, a label would be cut off.
+    above = along == "y" and isinstance(at, float) and at < highest
     label = {
         "text": _text(guide.label) if labelled else "",
         "font": {"size": 11, "color": guide.colour},
         "textposition": "end",
         "xanchor": "right",
-        "yanchor": "bottom" if along == "y" else "top",
+        "yanchor": "bottom" if above else "top",
     }
     return {
         "type": "line",

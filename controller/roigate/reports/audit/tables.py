@@ -195,7 +195,7 @@ def replay_line(replay: Verification) -> str:
 
 
 def _fleet_row(model: ModelAudit) -> dict[str, str]:
-    saving = model.saving if model.verdict in CHANGES else None
+    saving = model.saving if model.verdict != "cannot-tell" else None
     told = model.best_interval_days is not None and model.verdict != "cannot-tell"
     saved_usd, month_usd = model.savings.total_usd, model.retraining_usd_per_month
     return {

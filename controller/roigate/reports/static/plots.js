@@ -27,7 +27,8 @@ const plots = (() => {
       uirevision: "kept",
       ...(printing ? { width: PAPER_PX, height: 270, autosize: false } : { autosize: true }),
     });
-    Plotly.react(element, data, layout, { displayModeBar: false, responsive: true, showTips: false });
+    // Drawn afresh for paper, since an update would keep the margins that the screen needed.
+    Plotly[printing ? "newPlot" : "react"](element, data, layout, { displayModeBar: false, responsive: true, showTips: false });
     if (!printing) makeRoomForLegend(element);
   }
 
