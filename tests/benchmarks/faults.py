@@ -1,6 +1,6 @@
 """The fault campaign: `python -m tests.benchmarks.faults [--schedules 1000] [--on-moto 30] [--first-seed 0]`.
 
-It exits 1 if a promise is broken, or if taking out the token or the reservation breaks none.
+It exits 1 if a promise is broken, or if taking out the token, the reservation or the ledger rule breaks none.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import tests.conftest  # noqa: F401 - fake credentials
 from tests.launchers.campaign import Campaign, without_reservations, without_tokens
 from tests.launchers.fleet import prepare_account
 from tests.launchers.pipelines import create_pipeline
+from tests.launchers.mishaps import without_the_ledger_rule
 from tests.moto_server import moto_server
 
 
@@ -66,7 +67,14 @@ def main():
         unreserved = series(
             "Without reservations", lambda s: campaign.run(s, alter=without_reservations), altered
         )
-    sys.exit(bool(broken) or not no_token["duplicate worker"] or not unreserved["budget overrun"])
+        with without_the_ledger_rule():
+            unfenced = series("Without the rule on which ledger may spend", campaign.run, altered)
+    sys.exit(
+        bool(broken)
+        or not unfenced["budget overrun"]
+        or not no_token["duplicate worker"]
+        or not unreserved["budget overrun"]
+    )
 
 
 if __name__ == "__main__":

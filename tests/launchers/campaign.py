@@ -15,6 +15,7 @@ from tests.launchers.cloud import FULL, MINUTE, SPOT, Fate
 from tests.launchers.fleet import Fleet, config_text
 from tests.launchers.in_memory import InMemory
 from tests.launchers.pipelines import PIPELINE, USD_PER_HOUR, CloudWithPipelines
+from tests.launchers.mishaps import Mishaps
 from tests.ledger.accidents import lose_spend_files
 from tests.site import START
 
@@ -148,14 +149,16 @@ class Campaign:
             trains, max_workers = ['markets = ["on-demand"]'] * 6, 6
         text = config_text(*trains, monthly_usd=cap_usd, max_workers=max_workers, more='tick = "5m"')
         fleet = Fleet(self._folder, text, cloud, self._ledger)
+        trained, mishaps = list(fleet.app.config.models), Mishaps(seed, fleet)
         if alter:
             alter(fleet)
         cloud.rival = fleet.start()
-        asks = sorted((draw.choice((0, 0, 10, 45)), name) for name in fleet.app.config.models)
+        asks = sorted((draw.choice((0, 0, 10, 45)), name) for name in trained)
         quiet = 0
         for _ in range(MAX_TICKS):
             while asks and START + asks[0][0] * MINUTE <= cloud.now:
-                fleet.request(asks.pop(0)[1])
+                fleet.request(mishaps.names[asks.pop(0)[1]])
+            mishaps.strike()
             whole = cloud.tick(fleet.controller)
             if not whole:
                 fleet.controller = fleet.start()
@@ -165,7 +168,8 @@ class Campaign:
                 break
             cloud.wait(cloud.weather() if whole else 0.25)
         cloud.wait(2)
-        return _judge(cloud, fleet.jobs(), cap_usd, max_workers)
+        launched = [job for job in fleet.jobs() if job.quote.launches]
+        return mishaps.judge(_judge(cloud, launched, cap_usd, max_workers), cap_usd)
 
 
 def without_tokens(fleet):

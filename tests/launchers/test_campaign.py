@@ -9,6 +9,7 @@ from roigate.launchers.aws.client import boto_client
 from tests.launchers.campaign import Campaign, without_reservations, without_tokens
 from tests.launchers.fleet import prepare_account
 from tests.launchers.pipelines import create_pipeline
+from tests.launchers.mishaps import KINDS, without_the_ledger_rule
 
 pytest_plugins = ["tests.moto_server"]
 
@@ -25,7 +26,7 @@ def test_no_schedule_breaks_a_promise(campaign):
     met = sum((verdict.counts for verdict in verdicts.values()), Counter())
     kinds = ("crash", "rival", "lost-reply", "late", "throttle", "capacity", "quota", "listed late")
     kinds += ("executions", "quota filled by our workers")
-    assert [kind for kind in (*kinds, "worker: interrupted", "job succeeded") if met[kind] < 2] == []
+    assert [kind for kind in (*kinds, *KINDS, "worker: interrupted", "job succeeded") if met[kind] < 2] == []
 
 
 def test_a_schedule_over_moto_breaks_none(campaign, aws):
@@ -51,3 +52,8 @@ def test_a_schedule_over_moto_breaks_none(campaign, aws):
 )
 def test_it_fails_when_a_safeguard_is_taken_out(campaign, alter, promise):
     assert any(promise in campaign.run(seed, alter=alter).broken for seed in range(40))
+
+
+def test_it_fails_when_any_ledger_may_spend(campaign):
+    with without_the_ledger_rule():
+        assert any("budget overrun" in campaign.run(seed).broken for seed in range(40))
