@@ -15,8 +15,8 @@ from pathlib import Path
 import tests.conftest  # noqa: F401 - fake credentials
 from tests.launchers.campaign import Campaign, without_reservations, without_tokens
 from tests.launchers.fleet import prepare_account
-from tests.launchers.pipelines import create_pipeline
 from tests.launchers.mishaps import without_the_ledger_rule
+from tests.launchers.pipelines import create_pipeline
 from tests.moto_server import moto_server
 
 
@@ -71,7 +71,7 @@ def main():
             unfenced = series("Without the rule on which ledger may spend", campaign.run, altered)
     sys.exit(
         bool(broken)
-        or not unfenced["budget overrun"]
+        or not unfenced["model budget overrun"]
         or not no_token["duplicate worker"]
         or not unreserved["budget overrun"]
     )

@@ -14,8 +14,8 @@ from roigate.ledger.database import SqlLedger
 from tests.launchers.cloud import FULL, MINUTE, SPOT, Fate
 from tests.launchers.fleet import Fleet, config_text
 from tests.launchers.in_memory import InMemory
-from tests.launchers.pipelines import PIPELINE, USD_PER_HOUR, CloudWithPipelines
 from tests.launchers.mishaps import Mishaps
+from tests.launchers.pipelines import PIPELINE, USD_PER_HOUR, CloudWithPipelines
 from tests.ledger.accidents import lose_spend_files
 from tests.site import START
 
@@ -165,7 +165,9 @@ class Campaign:
             with self._ledger.read() as tx:
                 quiet = 0 if asks or not whole or tx.jobs.running() else quiet + 1
             if quiet == 2:
-                break
+                if not mishaps.restore_once():
+                    break
+                quiet = 0
             cloud.wait(cloud.weather() if whole else 0.25)
         cloud.wait(2)
         launched = [job for job in fleet.jobs() if job.quote.launches]

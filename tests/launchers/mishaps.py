@@ -52,9 +52,16 @@ class Mishaps:
     def strike(self):
         """A mishap returns False where it would prove nothing, as when nothing has been spent yet."""
         if self._random.random() < self._rate:
-            kind = self._random.choice((*KINDS, "gate call", "restored", "backed up"))
+            kind = self._random.choice((*KINDS, "gate call", "backed up"))
             if getattr(self, "_" + kind.replace(" ", "_"))() is not False:
                 self._cloud.injected[kind] += 1
+
+    def restore_once(self):
+        """When all has gone quiet, which is when a restore is most often made. Returns whether one was."""
+        if not self._rate or self._cloud.injected["restored"] or not self._restored():
+            return False
+        self._cloud.injected["restored"] += 1
+        return True
 
     def judge(self, verdict, cap_usd):
         broken, gated_usd = verdict.broken | self._broken, self._runs * RUN_USD
@@ -62,7 +69,7 @@ class Mishaps:
             broken["budget overrun"] = verdict.billed_usd, gated_usd, cap_usd
         if gated_usd > PIPELINE_CAP_USD:
             broken["model budget overrun"] = gated_usd
-        return replace(verdict, broken=broken, billed_usd=verdict.billed_usd + gated_usd)
+        return replace(verdict, broken=broken)
 
     def _gate_call(self):
         requests.request_retrain(self._fleet.app, self.names["gated"], self._cloud.now)
@@ -154,6 +161,9 @@ class Mishaps:
                 self._cloud.tick(other.controller)
         if before != self._spends():
             self._broken["spent from the wrong ledger"] = self._cloud.now
+
+    def _spends(self):
+        return self._runs, len(self._cloud.machines), len(self._cloud.executions)
 
     def _want_retrains(self, app):
         with app.ledger.write() as tx:

@@ -8,8 +8,8 @@ import pytest
 from roigate.launchers.aws.client import boto_client
 from tests.launchers.campaign import Campaign, without_reservations, without_tokens
 from tests.launchers.fleet import prepare_account
-from tests.launchers.pipelines import create_pipeline
 from tests.launchers.mishaps import KINDS, without_the_ledger_rule
+from tests.launchers.pipelines import create_pipeline
 
 pytest_plugins = ["tests.moto_server"]
 
@@ -56,4 +56,4 @@ def test_it_fails_when_a_safeguard_is_taken_out(campaign, alter, promise):
 
 def test_it_fails_when_any_ledger_may_spend(campaign):
     with without_the_ledger_rule():
-        assert any("budget overrun" in campaign.run(seed).broken for seed in range(40))
+        assert any("model budget overrun" in campaign.run(seed).broken for seed in range(40))

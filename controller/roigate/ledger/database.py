@@ -71,10 +71,11 @@ class SqlLedger:
         record = None
         with self._locked() as connection:
             yield (tx := SqlTransaction(connection))
-            if tx.jobs.last_written is not None:
-                self.refuse_dormant(tx)
-                fencing.settle(connection, tx.jobs.last_written)
-                record = fencing.spend_record(connection)
+            if written := tx.jobs.written:
+                files = self.spend_files.read(self.url, fencing.ledger_id(connection))
+                fencing.refuse_dormant(connection, self.spend_files, files)
+                fencing.settle(connection, written[-1])
+                record = fencing.spend_record(connection, written, [] if tx.jobs.renamed else files)
             connection.commit()
         # After the commit, or a crash could leave a file ahead of a sound ledger. And before any launch.
         if record is not None:

@@ -8,10 +8,12 @@ from dataclasses import replace
 import pytest
 
 from roigate.config.load import load_config
+from roigate.control.jobs.reconcile import reconcile_job
 from roigate.domain.errors import DormantError, InputError
 from roigate.ledger.admin import backup, fencing
 from roigate.ledger.admin.file_identity import FileIdentity, identify
 from roigate.ledger.admin.spend_files import SpendFiles
+from roigate.ledger.repositories.jobs import Jobs
 from roigate.operations.gate import ask_gate
 from roigate.operations.requests import request_retrain, resume
 from roigate.simulation.parallel import no_progress
@@ -321,3 +323,22 @@ def test_the_commands_say_so_and_alert_each_cause_once(roigate, tmp_path):
         "Recovered: roigate is deciding again",
         "Recovered: the gate is deciding again",
     ]
+
+
+def test_the_files_keep_each_models_sum_without_reading_the_whole_month_for_each_job(site, monkeypatch):
+    s = site("".join(model_table(name) for name in "abc"))
+    for name in "abc":
+        s.deploy("old", days_ago=9, model=name)
+    s.tick()
+    s.workers.finish()
+    whole, read = [], Jobs.booked_usd
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Jobs, "booked_usd", lambda *given, only=None: whole.append(not only) or read(*given, only)
+        )
+        for job in s.jobs()[:2]:
+            reconcile_job(s.controller, job, s.now)
+    assert whole == [False, False]
+    assert [file.record.by_model_usd for file in s.app.ledger.read_spend_files()] == [
+        {job.model: usd for job, usd in zip(s.jobs(), (3, 3, 7), strict=True)}
+    ] * 3

@@ -62,6 +62,7 @@ def test_history_spend_and_pause_go_with_the_name(used, config_first):
     assert (now.state, now.pause_reason, now.month_usd) == ("paused", "a sale", 10)
     assert (now.versions, now.jobs) == (was.versions, was.jobs)
     assert (mentions(s, "after"), mentions(s, "before")) == (tables, {"models"})
+    assert s.app.ledger.read_spend_files()[0].record.by_model_usd == {"after": 10}
     assert replay(s.app, ["after"]).differing == 0
     s.workers.finish()
     s.tick(3 * DAY)

@@ -9,9 +9,9 @@ it is known to be missing, old or the wrong one.
 
 import socket
 from collections.abc import Sequence
-from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import URL, Connection, select
 
 from roigate.domain.calendar import month_bounds
@@ -114,16 +114,28 @@ def settle(connection: Connection, job: Job | None = None) -> None:
     facts.set(HOME, _encoded_home(connection))
 
 
-def spend_record(connection: Connection) -> SpendRecord:
-    booked = Jobs(connection)
-    month: datetime | None = (last := booked.last_booking_time()) and month_bounds(last)[0]
-    return SpendRecord(
-        ledger_id=ledger_id(connection) or "",
-        address=shown(connection.engine.url),
-        position=position(connection),
-        month=month,
-        by_model_usd={name: usd for name, usd in booked.booked_usd(month).items() if usd} if month else {},
+def spend_record(
+    connection: Connection, written: Sequence[Job] = (), files: Sequence[SpendFile] = ()
+) -> SpendRecord:
+    """Where a file is behind by only the one job `written`, the other models' sums are not read again."""
+    booked, now_at = Jobs(connection), position(connection)
+    record = SpendRecord(
+        ledger_id=ledger_id(connection) or "", address=shown(connection.engine.url), position=now_at
     )
+    if (last := booked.last_booking_time()) is None:
+        return record
+    month = month_bounds(last)[0]
+    just_before = (record.ledger_id, (now_at.epoch, now_at.serial - 1), month)
+    records = (file.record for file in files if len(written) == 1)
+    before = next(
+        (each for each in records if (each.ledger_id, each.position.order, each.month) == just_before), None
+    )
+    if before is None:
+        sums = booked.booked_usd(month)
+    else:
+        model = written[0].model
+        sums = before.by_model_usd | {model: 0.0} | booked.booked_usd(month, only=model)
+    return replace(record, month=month, by_model_usd={name: usd for name, usd in sums.items() if usd})
 
 
 def _binds(record: SpendRecord, url: URL, spend_files: SpendFiles) -> bool:

@@ -35,10 +35,9 @@ def rename_model(tx: SqlTransaction, old: str, new: str, now: datetime, *, disca
             _drop_clashes(tx.connection, column, old, new)
             _rename_in_bodies(tx.connection, column, old, new)
             tx.connection.execute(update(table).where(column == old).values({column: new}))
-    tx.jobs.rename_carried(old, new)
-    # A daemon that has read a running job must read it again, and a ledger from before this is an old one.
-    jobs = {job.id: job for job in (*tx.jobs.running(), tx.jobs.last_paid()) if job}
-    for job in jobs.values():
+    tx.jobs.note_rename(old, new)
+    # So that a daemon reads its running jobs again, and the spend files outdate a ledger from before this.
+    for job in {job.id: job for job in (*tx.jobs.running(), tx.jobs.last_paid()) if job}.values():
         tx.jobs.update(job)
 
     pauses = [states[name] for name in (old, new) if name in states]

@@ -39,8 +39,9 @@ class _Carried(msgspec.Struct):
 class Jobs:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._facts = connection, Metadata(connection)
-        self.last_written: Job | None = None
-        """Of those that this transaction has added or changed, dry runs aside."""
+        self.renamed = False
+        self.written: list[Job] = []
+        """Those that this transaction has added or changed, dry runs aside."""
 
     def add(self, job: Job) -> None:
         fixed = {"id": job.id, "model": job.model, "kind": job.kind, "created_at": job.created_at}
@@ -86,12 +87,13 @@ class Jobs:
             totals[model] = totals.get(model, 0.0) + usd
         return totals
 
-    def booked_usd(self, since: datetime) -> dict[str, float]:
+    def booked_usd(self, since: datetime, only: str | None = None) -> dict[str, float]:
         """By model: the cost of the jobs that have ended since then, and what running jobs have reserved."""
-        totals = self._carried_usd(since)
+        totals = {name: usd for name, usd in self._carried_usd(since).items() if only in (None, name)}
         # Two queries, because each can use the index, and their disjunction cannot.
         for which in (jobs.c.ended_at >= since, jobs.c.ended_at.is_(None)):
             costs = select(jobs.c.model, jobs.c.cost_usd).where(which)
+            costs = costs if only is None else costs.where(jobs.c.model == only)
             for model, cost_usd in self._connection.execute(costs).all():
                 totals[model] = totals.get(model, 0.0) + cost_usd
         return totals
@@ -120,7 +122,8 @@ class Jobs:
         if any(by_model_usd.values()):
             self._facts.set(_CARRIED, msgspec.json.encode(_Carried(month, totals)).decode())
 
-    def rename_carried(self, old: str, new: str) -> None:
+    def note_rename(self, old: str, new: str) -> None:
+        self.renamed = True
         if (carried := self._carried()) and (usd := carried.by_model_usd.get(old)):
             self.carry_over(carried.month, {old: -usd, new: usd})
 
@@ -139,7 +142,7 @@ class Jobs:
 
     def _note(self, job: Job) -> None:
         if job.quote.launcher != DRY_RUN:
-            self.last_written = job
+            self.written.append(job)
 
     def _carried(self) -> _Carried | None:
         text = self._facts.get(_CARRIED)
