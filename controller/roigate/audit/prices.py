@@ -30,9 +30,9 @@ def _usual_price(history: History) -> RetrainPrice | None:
     known = [(name, price) for name, price in _known_prices(history).items() if name in usual]
     made = [_today(history, *each) for each in known[-RECENT_COSTS:]]
     if quote and train.external:
-        return RetrainPrice(
-            quote.usd, "estimated" if train.model_fields_set & {"extra_usd", "labels"} else "measured"
-        )
+        stated = train.model_fields_set & {"extra_usd", "labels"}
+        as_set = stated and quote.usd == with_fixed(Cost(), train).total_usd
+        return RetrainPrice(quote.usd, "estimated" if as_set else "measured")
     if made:
         measured = all(price.basis == "measured" for price in made)
         return RetrainPrice(fmean(price.usd for price in made), "measured" if measured else "estimated")
