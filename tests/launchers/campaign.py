@@ -170,7 +170,7 @@ class Campaign:
                 quiet = 0
             cloud.wait(cloud.weather() if whole else 0.25)
         cloud.wait(2)
-        launched = [job for job in fleet.jobs() if job.quote.launches]
+        launched = [job for job in (*mishaps.lost_jobs, *fleet.jobs()) if job.quote.launches]
         return mishaps.judge(_judge(cloud, launched, cap_usd, max_workers), cap_usd)
 
 

@@ -42,6 +42,8 @@ class Mishaps:
         self._rate, self._config = self._random.choice((0, 0.15, 0.4)), fleet.folder / "roigate.toml"
         self.names = {name: name for name in (*fleet.app.config.models, "gated")}
         """What each model is called now."""
+        self.lost_jobs = []
+        """Those that a restore took out of the ledger."""
         self._runs, self._broken, self._saved = 0, {}, None
         if self._rate:
             fleet.configure(self._config.read_text() + GATED.format("gated"))
@@ -101,7 +103,9 @@ class Mishaps:
         content, _, idle, names = self._saved
         if not (self._has_spent_since_saved() and idle and self._idle() and names == self.names):
             return False
+        jobs = self._fleet.jobs()
         self._closed_file().write_bytes(content)
+        self.lost_jobs += jobs[len(self._fleet.jobs()) :]
         backup.take_charge(self._fleet.ledger.url, self._fleet.ledger.spend_files)
         requests.resume(self._fleet.app, None)
         self._backed_up()
