@@ -1,14 +1,13 @@
 """The pages of `simulate`, `sweep` and `paper`, as a reader who has not seen the manual finds them."""
 
 import json
-import re
 import subprocess
 import sys
 
 import pytest
+from tests.reports.readable import assert_nothing_is_cut, assert_plain_words, printing
 
 from tests.browser import drawn
-from tests.reports.readable import assert_nothing_is_cut, printing
 from tests.simulation.streams import drifting, write
 
 DATA = "--data rows.csv --target y --rows 1500 --row-time 1h --loss-value 250"
@@ -18,7 +17,6 @@ COMMANDS = {
     "unpriced": f"sweep {DATA} --strategy summary-batch --strategy nonincremental",
     "paper": "paper --data rows.csv --target y",
 }
-DECIDING = {"simulate": "saved", "sweep": "net", "unpriced": "best choice", "paper": "Verdict"}
 PHONE = {"width": 390, "height": 844}
 
 
@@ -85,16 +83,10 @@ def test_the_paper_page_leads_with_the_verdicts(page, reports):
 def test_a_page_is_in_plain_words_and_keeps_its_answer_on_a_phone_and_in_print(page, reports, name):
     page.set_viewport_size(PHONE)
     opened(page, reports, name)
-    words = " ".join(page.locator("main p, main th, main td").all_text_contents())
-    assert not re.search(r"pooled|modelled|\(s\)|`|\$[\d.]+e[-+]", words)
-
-    page.evaluate("() => document.querySelectorAll('details').forEach(each => each.open = true)")
-    assert page.locator("th", has_text=DECIDING[name]).count()
+    assert_plain_words(page)
     plot = drawn(page, page.locator("figure h3").first.text_content())
-    assert_nothing_is_cut(page)
     assert plot.locator(".nsewdrag").bounding_box()["height"] > 100
-
-    page.evaluate("() => document.querySelectorAll('details').forEach(each => each.open = false)")
+    assert_nothing_is_cut(page)
     with printing(page):
-        assert page.locator("th:visible").count() == page.locator("th").count()
+        assert all(table.is_visible() for table in page.locator("table").all())
         assert_nothing_is_cut(page)

@@ -38,7 +38,7 @@ def write_sweep_page(path: Path, report: Entry) -> None:
     plots.append(_against_interval(report, "ram_hours", "Memory and time used", Axis("RAM-hours", log=True)))
     plots += [
         _against_interval(report, measure, title, _roi_axis(report, measure))
-        for measure, title in (("roi", "ROI over the first version"), ("mean_roi", "Mean ROI of an update"))
+        for measure, title in (("roi", "ROI over the first version"), ("mean_roi", "ROI per update"))
         if measure in words.measures(report)
     ]
     key = Text(words.key(report), "quiet")

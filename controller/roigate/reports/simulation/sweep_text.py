@@ -23,7 +23,7 @@ _MEASURES = {
     "mean_loss": "mean loss",
     "cost_usd": "cost",
     "roi": "ROI",
-    "mean_roi": "mean ROI",
+    "mean_roi": "ROI per update",
 }
 
 
@@ -48,7 +48,7 @@ def key(report: Entry) -> str:
         lines.append("Net is the value of the loss saved over never updating, less the cost.")
     if "roi" in measures(report):
         lines.append(f"ROI is the gain over the first version divided by the cost, in {report['roi_unit']}.")
-        lines.append("Mean ROI sets each update against the version before it.")
+        lines.append("ROI per update (mean ROI) sets each update against the version before it.")
     return " ".join(lines)
 
 
