@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from tests.reports.readable import assert_nothing_is_cut, assert_plain_words, printing
 
 from tests.browser import drawn
+from tests.reports.readable import assert_nothing_is_cut, assert_plain_words, printing
 from tests.simulation.streams import drifting, write
 
 DATA = "--data rows.csv --target y --rows 1500 --row-time 1h --loss-value 250"
@@ -86,7 +86,10 @@ def test_a_page_is_in_plain_words_and_keeps_its_answer_on_a_phone_and_in_print(p
     assert_plain_words(page)
     plot = drawn(page, page.locator("figure h3").first.text_content())
     assert plot.locator(".nsewdrag").bounding_box()["height"] > 100
+    unfold = "open => document.querySelectorAll('details').forEach(each => each.open = open)"
+    page.evaluate(unfold, True)
     assert_nothing_is_cut(page)
+    page.evaluate(unfold, False)
     with printing(page):
         assert all(table.is_visible() for table in page.locator("table").all())
         assert_nothing_is_cut(page)
