@@ -31,7 +31,6 @@ def versions(s):
 
 
 def history(s, days=20, loss=500):
-    s.deploy("v1", days_ago=days)
     for ago in range(days, 0, -1):
         s.report({"v1": loss + 7 * (ago % 3)}, "v1", s.now - ago * DAY)
 
@@ -62,7 +61,7 @@ def eager(site, tmp_path):
 def test_versions_ten_times_worse_are_rolled_back_and_then_no_longer_paid_for(eager, state):
     s = eager(state=state)
     live(s, 1, lambda name: 500 if name == "v1" else 5_000)
-    assert s.status().serving == "v1"
+    assert (s.status().serving, s.status().trained_at) == ("v1", s.now - 21 * DAY)
     assert "its loss is 25 a row over 1 window" in s.alerts()["demand", "version-rejected"]
     live(s, 12, lambda name: 500 if name == "v1" else 5_000)
     assert (s.status().serving, len(s.workers.of("train"))) == ("v1", 2)

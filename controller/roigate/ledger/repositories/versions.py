@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, update
@@ -82,7 +82,18 @@ class Versions:
         upsert(self._connection, versions, [changes])
 
     def deploy(self, model: str, deployment: Deployment) -> None:
-        self.add_records(model, [VersionRecord(deployment.version, deployment.serving_from)])
+        """A version that only the evidence has dated keeps that date, or a rollback would make it new."""
+        times = [deployment.serving_from]
+        row = self._connection.execute(_ROW, {"model": model, "name": deployment.version}).first()
+        if (
+            row
+            and row.first_served_at
+            and not (row.declared or row.job_id)
+            and row.first_served_at < times[0]
+        ):
+            taken = {each.serving_from for each in self.deployments(model)}
+            times.insert(0, row.first_served_at + timedelta.resolution * (row.first_served_at in taken))
+        self.add_records(model, [VersionRecord(deployment.version, time) for time in times])
 
     def add_records(self, model: str, records: Sequence[VersionRecord]) -> None:
         """Each replaces another deployment at the very same moment. The caller touches the model."""
