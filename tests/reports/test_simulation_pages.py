@@ -55,7 +55,7 @@ def test_every_plot_of_a_sweep_shows_the_pick(page, reports):
     assert f"updated every {row['interval']} rows" in page.locator("main p").first.text_content()
     for title in page.locator("figure h3").all_text_contents():
         plot = drawn(page, title)
-        assert "recommended" in plot.locator(".shape-label-text").all_text_contents()
+        assert plot.evaluate("plot => plot.layout.shapes[0].x0") == row["interval"]
         assert plot.evaluate("plot => [plot.data.at(-1).name, plot.data.at(-1).x]") == [
             "Recommended",
             [row["interval"]],

@@ -52,25 +52,8 @@ def write_comparison_page(path: Path, report: Entry, histories: Histories) -> No
 
 
 def _noted(grid: Grid, notes: Sequence[str]) -> Table:
-    """Narrow enough that a phone shows the name, the total and the saving together."""
     header, rows = grid
-    titles = [
-        Cell(title, note=f"vs {other}") if other else title
-        for title, _, other in (each.partition(" vs ") for each in header)
-    ]
-    cells: list[list[str | Cell]] = [
-        [Cell(row[0], note=note), *map(_whole_dollars, row[1:])]
-        for row, note in zip(rows, notes, strict=True)
-    ]
-    return Table(titles, cells)
-
-
-def _whole_dollars(cell: str) -> str:
-    """From $1,000 up."""
-    if "$" not in cell or "," not in cell:
-        return cell
-    sign, _, amount = cell.partition("$")
-    return f"{sign}${float(amount.replace(',', '')):,.0f}"
+    return Table(header, [[Cell(row[0], note=note), *row[1:]] for row, note in zip(rows, notes, strict=True)])
 
 
 def _totals(report: Entry, price: AtPrice) -> Plot:

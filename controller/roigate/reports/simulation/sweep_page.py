@@ -69,7 +69,7 @@ def _against_interval(report: Entry, key: str, title: str, axis: Axis) -> Plot:
     ]
     name, labels = "Recommended" if one else "Best at some price", [words.label(row) for row in picks]
     series.append(Series(name, *values(picks), style="points", colour=_PICK_COLOUR, labels=labels))
-    guides = [Guide(one["interval"], "recommended", _PICK_COLOUR)] if one else []
+    guides = [Guide(one["interval"], colour=_PICK_COLOUR)] if one else []
     hidden = any(row[key] is not None and row[key] <= floor for row in report["rows"])
     note = f"Values of {usd(floor) if floor else 'zero'} or less are off this scale." if hidden else ""
     return plot(
