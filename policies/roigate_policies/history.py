@@ -32,7 +32,8 @@ class Window:
     rows: float
     """The traffic: every row served, with a label or without."""
     labelled: float
-    """The rows that the served version's loss was measured on."""
+    """The rows that the served version's loss was measured on. For a loss that is corrected for labels still
+    to come, the rows that the estimate is worth."""
     drift: Mapping[str, float] = field(default_factory=dict)
     """P-values of feature drift tests, by test. Empty unless the user supplies features."""
     labelled_aside: float = 0.0

@@ -90,10 +90,10 @@ class Run:
             self.put(logs.predictions, [Label(str(row), value) for _, row, value in logs.labels], END + 1)
 
     def configure(self, price_usd, delay=0):
-        events = "records.default_label = 0" * (self.kind == "events only")
+        events = "records.default_label = 0" * ("events" in self.kind)
         self.site.configure(
             f'[models.m]\nloss = "{self.loss}"\nloss_value = 1\nschedule = "0 0 1,15 * *"\n{events}\n'
-            f'label_delay = "{NEGATIVES_AFTER if events else delay}d"\ntrain.extra_usd = {price_usd}\n',
+            f'label_delay = "{NEGATIVES_AFTER if self.kind == "events only" else delay}d"\ntrain.extra_usd = {price_usd}\n',
             dry_run=True,
         )
 
@@ -109,7 +109,7 @@ class Run:
             labels = [
                 Label(str(row), value, START + come * DAY if timed else None)
                 for come, row, value in self.logs.labels
-                if self.day <= come < day and (value or self.kind != "events only")
+                if self.day <= come < day and (value or "events" not in self.kind)
             ]
             self.put([each for each in self.logs.predictions if since <= each.time < until], labels, day)
             self.day = day
@@ -137,7 +137,7 @@ def excess(windows, truth):
 
 def compare(stream):
     """A table's rows. A retrain costs a little more than it would ever save on the clean, unbroken stream."""
-    kinds = ["chargebacks", "chargebacks, untimed", "events only"]
+    kinds = ["chargebacks", "chargebacks, untimed", "events only", "events only, no label_delay"]
     kinds = kinds if stream.classes else ["horizons", "horizons, untimed"]
     whole, broken = (logs_of(stream, broken=each) for each in (False, True))
     with ExitStack() as stack:
@@ -173,7 +173,7 @@ def compare(stream):
                 f"{max(naive, key=abs):+.1%}",
                 f"{sum(a == b for a, b in pairs)}/{sum({a, b} == OPPOSITE for a, b in pairs)}",
                 str(retrains),
-                f"{at_once} / {waited if kind == 'events only' else hit.days_to_act()} / {waited}",
+                f"{at_once} / {'-' if kind == 'events only' else hit.days_to_act()} / {waited}",
             ]
 
 

@@ -67,7 +67,8 @@ def assess(
     plateau = Plateau.of(windows, since)
     count = (_settled_by_lags if rules.defaulted else _settled)(windows, read, rules, plateau)
     complete, young = windows[:count], windows[count:]
-    if plateau.sampled and only_events(served_cells(complete[-8:], read(complete[-8:]))):
+    tested = complete[-8 if sum(window.labelled for window in complete[-8:]) >= 100 else -HISTORY_WINDOWS :]
+    if plateau.sampled and only_events(served_cells(tested, read(tested))):
         note = (
             "Only one class has labels, so no loss can be measured yet. If the other class is never "
             "labelled, set records.default_label and label_delay."
