@@ -91,9 +91,10 @@ class Run:
 
     def configure(self, price_usd, delay=0):
         events = "records.default_label = 0" * ("events" in self.kind)
+        delay = NEGATIVES_AFTER if self.kind == "events only" else delay
         self.site.configure(
             f'[models.m]\nloss = "{self.loss}"\nloss_value = 1\nschedule = "0 0 1,15 * *"\n{events}\n'
-            f'label_delay = "{NEGATIVES_AFTER if self.kind == "events only" else delay}d"\ntrain.extra_usd = {price_usd}\n',
+            f'label_delay = "{delay}d"\ntrain.extra_usd = {price_usd}\n',
             dry_run=True,
         )
 
