@@ -122,7 +122,7 @@ def test_a_lost_ledger_that_has_spent_is_not_replaced_by_an_empty_one(roigate, t
     roigate("backup", "monday")
     for file in tmp_path.glob("roigate.db*"):
         file.unlink()
-    assert "would spend this month's budget again" in roigate("tick", status=1).stderr
+    assert "would spend the budget again" in roigate("tick", status=1).stderr
     roigate("restore", "monday")
     assert len(json.loads(roigate("status", "demand", "--json").stdout)["models"][0]["jobs"]) == 1
 
