@@ -1,22 +1,18 @@
 """Every test gets fake AWS keys, no metadata service, no socket off loopback, and seeded property tests."""
 
-import atexit
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import tests.state_home  # noqa: F401
+
 for name in [name for name in os.environ if name.startswith(("AWS_", "ROIGATE_", "PYTHONUNBUFFERED"))]:
     del os.environ[name]
-STATE_HOME = tempfile.TemporaryDirectory(prefix="roigate-state-")
-"""In place of the real user's, for spend files."""
-atexit.register(STATE_HOME.cleanup)
 os.environ.update(
-    XDG_STATE_HOME=STATE_HOME.name,
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing",
     AWS_DEFAULT_REGION="us-east-1",

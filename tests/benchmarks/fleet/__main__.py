@@ -8,6 +8,7 @@ from collections import defaultdict
 from functools import partial
 from statistics import fmean
 
+import tests.state_home  # noqa: F401
 from roigate_policies.registry import built_in
 from tests.benchmarks.fleet.members import TRACES, generated_fleet, real_fleet
 from tests.benchmarks.fleet.sharing import RULES, share

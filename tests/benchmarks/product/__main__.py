@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import tests.state_home  # noqa: F401
 from tests.benchmarks.product import commands, ratios, routes
 from tests.benchmarks.product.sites import Sites
 from tests.benchmarks.product.timing import Timing

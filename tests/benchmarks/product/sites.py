@@ -20,6 +20,7 @@ from roigate.domain.records import LossRecord, VersionRecord
 from roigate.simulation.data.trace import write_trace
 from roigate.simulation.generators import Phase, generate
 from roigate.wiring.app import App
+from tests.ledger.accidents import forget_use
 
 DAY = timedelta(days=1)
 TODAY = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -129,6 +130,7 @@ def _build(folder, size, seed):
         tick(app.controller, TODAY - DAY)
     ingest = ["ingest", MAIN, "--predictions", "predictions.csv", "--labels", "labels.csv"]
     subprocess.run([sys.executable, "-m", "roigate", *ingest], cwd=folder, check=True, capture_output=True)
+    forget_use(folder / "roigate.toml")
 
 
 def _add_history(app, model, days, random):

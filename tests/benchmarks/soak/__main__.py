@@ -9,6 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import tests.state_home  # noqa: F401
 from tests.benchmarks.soak.checks import findings
 from tests.benchmarks.soak.plan import Plan
 from tests.benchmarks.soak.year import Year
