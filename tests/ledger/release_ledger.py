@@ -6,12 +6,14 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+import tests.state_home  # noqa: F401
 from roigate.domain.records import Label, Prediction
 from roigate.domain.settings.file_format import FileFormat
 from roigate.ledger.migrations import known_formats
 from roigate.operations import requests
 from roigate.operations.gate import ask_gate
 from roigate.operations.import_bills import import_bills
+from tests.ledger.accidents import forget_use
 from tests.operations.test_import_bills import export, row
 from tests.site import DAY, START, Site, model_table
 
@@ -55,6 +57,7 @@ if __name__ == "__main__":
         site = Site(Path(folder), CONFIG)
         fill(site)
         site.close()
+        forget_use(site.path)
         with closing(sqlite3.connect(f"{folder}/roigate.db")) as database:
             database.execute("VACUUM")
         with (RELEASED / f"{known_formats()[-1]}.sqlite.gz").open("xb") as file:
