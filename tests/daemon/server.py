@@ -10,7 +10,7 @@ import time
 import uuid
 from contextlib import closing
 
-from roigate.ledger.database import SqlLedger
+from roigate.wiring.app import App, utc_now
 from tests.postgres import free_port
 
 JSON = {"Content-Type": "application/json"}
@@ -58,8 +58,11 @@ class Server:
         return status, json.loads(reply)
 
     def totals(self, model="m"):
-        with SqlLedger("sqlite:///roigate.db", self.folder) as ledger, ledger.read() as tx:
-            found = tx.evidence.totals().get(model, [])
+        """As `roigate status` has them."""
+        with App.from_file(self.folder / "roigate.toml") as app:
+            app.ingestor.recompute(model, utc_now())
+            with app.ledger.read() as tx:
+                found = tx.evidence.totals().get(model, [])
         return {each.version: (each.predictions, each.labelled, each.loss) for each in found}
 
 

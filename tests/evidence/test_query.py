@@ -135,5 +135,5 @@ def test_ranking_metrics_are_those_of_scikit_learn_on_the_same_rows(database, na
     worse = metric(labels[:100], served[:100]) - metric(labels[:100], shadow[:100])
     assert window.losses["v1"] - window.loss == pytest.approx(300 * worse)
     weighted = summed(database, loss, *lists, weights=weights.tolist()).evidence(0)
-    assert weighted.loss == pytest.approx(weights.sum() * (1 - metric(labels, served, sample_weight=weights)))
+    assert weighted.loss == pytest.approx(300 * (1 - metric(labels, served, sample_weight=weights)))
     assert summed(database, loss, [0.2, 0.7], [1, 1]).evidence(0) is None, "one class cannot be ranked"

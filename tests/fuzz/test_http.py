@@ -71,8 +71,10 @@ def server(tmp_path_factory):
 
 def records_in(server):
     with closing(sqlite3.connect(server.folder / "roigate.db")) as database:
-        tables = ("examples", "window_sums", "version_totals", "versions", "deployments")
-        return [database.execute(f"SELECT * FROM {table}").fetchall() for table in tables]
+        tables = ("loss_records", "versions", "deployments")
+        # Sums, and the segments that hold the rows, may change in the background.
+        rows = database.execute("SELECT stream, kind, sum(rows) FROM segments GROUP BY 1, 2").fetchall()
+        return [rows, *(database.execute(f"SELECT * FROM {table}").fetchall() for table in tables)]
 
 
 def get(server, path):

@@ -7,14 +7,11 @@ from contextlib import ExitStack
 import pytest
 
 from roigate.domain.errors import InputError, LedgerError
-from roigate.domain.records import Prediction
 from roigate.ledger import postgresql
 from roigate.ledger.admin.leader_lock import Leadership, _Session
 from roigate.ledger.database import SqlLedger
-from roigate.ledger.evidence.writer import EvidenceWriter
 from tests.launchers.test_local import until
 from tests.ledger.databases import new_database, run_sql
-from tests.ledger.evidence.ledgers import Model
 from tests.site import START
 
 OTHERS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'roigate'"
@@ -168,44 +165,3 @@ def test_a_schema_that_pgoptions_names_is_the_one_used(postgres_url, monkeypatch
     assert run_sql(postgres_url, "SELECT schemaname FROM pg_tables WHERE tablename = 'jobs'") == [
         ("staging",)
     ]
-
-
-@pytest.mark.parametrize("earlier_rows", [20, 2_000])
-def test_a_batch_reads_only_its_own_rows_however_stale_the_statistics(postgres_url, earlier_rows):
-    def rows_read(tx):
-        counts = "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname ~ '^examples'"
-        return tx.connection.exec_driver_sql(counts).scalar()
-
-    def predictions(numbers):
-        return [Prediction(str(number), START, "v1", 7.5) for number in numbers]
-
-    with SqlLedger(postgres_url) as ledger:
-        run_sql(postgres_url, "ALTER TABLE examples SET (autovacuum_enabled = false)")
-        Model(ledger).put("predictions", *predictions(range(earlier_rows)))
-        run_sql(postgres_url, "ANALYZE")
-        new = Model(ledger)
-        with ledger.write() as tx:
-            stream = EvidenceWriter(tx, new.name, new.ingestor.rules[new.name], START)
-            for numbers in [*([at] for at in range(15)), range(15, 3_000)]:
-                stream.apply("predictions", predictions(numbers))
-            before = rows_read(tx)
-            stream.apply("predictions", predictions([7, 3_007]))
-            assert 0 < rows_read(tx) - before < 50
-
-
-def test_pgbouncer_in_session_mode_carries_the_locks_and_the_settings(pooled_url):
-    with SqlLedger(pooled_url) as first, SqlLedger(pooled_url, lock_wait_seconds=0.2) as second:
-        leader, standby = Leadership(first), Leadership(second)
-        assert (leader.claim(), standby.claim()) == (True, False)
-        with first.write() as tx:
-            assert tx.connection.exec_driver_sql("SHOW plan_cache_mode").scalar() == "force_custom_plan"
-            with pytest.raises(LedgerError, match="lock timeout"), second.write():
-                pass
-        leader.release()
-        assert standby.claim()
-        standby.release()
-
-
-def test_a_setting_in_the_url_is_left_alone(postgres_url):
-    with SqlLedger(f"{postgres_url}?options=-cplan_cache_mode%3Dauto") as ledger, ledger.read() as tx:
-        assert tx.connection.exec_driver_sql("SHOW plan_cache_mode").scalar() == "auto"

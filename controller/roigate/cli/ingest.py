@@ -25,7 +25,9 @@ def _files(fields: str) -> Any:
 @with_option_groups
 def ingest(
     model: Annotated[str, typer.Argument(help="A model of the config.")],
-    predictions: Annotated[list[str] | None, _files("id, time, version, prediction [shadow, weight]")] = None,
+    predictions: Annotated[
+        list[str] | None, _files("id, time, prediction [version, label_id, shadow, weight]")
+    ] = None,
     labels: Annotated[list[str] | None, _files("id, label [time]")] = None,
     losses: Annotated[list[str] | None, _files("time, version, rows, loss [shadow]")] = None,
     versions: Annotated[
@@ -43,7 +45,6 @@ def ingest(
 ) -> None:
     """Load CSV, JSON or Parquet records from files, folders, globs or S3. Loading them twice is safe."""
     from contextlib import ExitStack
-    from dataclasses import asdict
 
     from roigate.cli.progress import stages
     from roigate.config.load import model_settings
@@ -86,10 +87,11 @@ def ingest(
         with app.ledger.read() as tx:
             totals = tx.evidence.totals([model]).get(model, [])
             unmatched = tx.evidence.unmatched_labels(model)
+            unversioned = tx.evidence.unversioned(model)
             windows = tx.evidence.windows(model, last=2**62)
     report = {
         "model": model,
-        "records": {kind: asdict(receipts.get(kind, Receipt())) for kind in paths if paths[kind]},
+        "records": {kind: receipts.get(kind, Receipt()).counts() for kind in paths if paths[kind]},
         "files": [
             {"path": str(each.path), "skipped": each.skipped, "faults": each.first_faults}
             | {"unused_columns": each.unused_columns}
@@ -98,6 +100,7 @@ def ingest(
         "predictions": sum(version.predictions for version in totals),
         "labelled": sum(version.labelled for version in totals),
         "unmatched_labels": unmatched,
+        "unversioned": unversioned,
         "windows": len(windows),
         "thin_windows": sum(map(is_thin, windows)),
     }
@@ -106,12 +109,14 @@ def ingest(
 
 def _renamed(names: "ColumnNames", options: list[str], kinds: "list[Kind]") -> "ColumnNames":
     """A bare field goes to every kind that must have it or, if none must, to every kind that may."""
-    from msgspec.structs import fields
-
-    from roigate.domain.records import RECORD_TYPES
+    from roigate.domain.records import RECORD_TYPES, required_fields
 
     merged = names.model_dump()
-    known = {(kind, each.name): each.required for kind in kinds for each in fields(RECORD_TYPES[kind])}
+    known = {
+        (kind, name): name in required_fields(kind) or name == "version"
+        for kind in kinds
+        for name in RECORD_TYPES[kind].__struct_fields__
+    }
     for option in options:
         key, _, name = option.partition("=")
         matches = [pair for pair in known if key.strip() in (pair[1], ".".join(pair))]
@@ -125,8 +130,9 @@ def _renamed(names: "ColumnNames", options: list[str], kinds: "list[Kind]") -> "
 
 def _show(report: dict[str, Any]) -> None:
     words = {"stored": "stored", "unchanged": "already known or outdated", "expired": "for expired days"}
+    words |= {"unknown": "not known yet", "replaced": "in place of an earlier record"}
     for kind, receipt in report["records"].items():
-        parts = [f"{receipt[key]:,} {text}" for key, text in words.items() if receipt[key]]
+        parts = [f"{receipt[key]:,} {text}" for key, text in words.items() if receipt.get(key)]
         say(f"{kind}: {receipt['received']:,} read" + "".join(f", {part}" for part in parts))
     for file in report["files"]:
         if file["skipped"]:
@@ -140,6 +146,11 @@ def _show(report: dict[str, Any]) -> None:
         say(
             f"{report['model']} has {report['predictions']:,.0f} predictions, {share:.1%} of them labelled. "
             f"Windows with evidence: {report['windows']:,}{thin}."
+        )
+    if report["unversioned"]:
+        say(
+            f"Predictions with no version yet: {report['unversioned']:,.0f}. They count once --versions says "
+            "which one served at their time. If a column holds it, name that with --column version=NAME."
         )
     if report["unmatched_labels"]:
         say(f"Labels with no prediction yet: {report['unmatched_labels']:,}. Ids are text: 007 is not 7.")

@@ -37,16 +37,17 @@ class Client:
         model: str,
         *,
         id: object,
-        version: object,
         prediction: object,
+        version: object = None,
         time: datetime | str | float | None = None,
         shadow: bool = False,
         weight: float = 1.0,
         features: Mapping[str, Any] | None = None,
+        label_id: object = None,
     ) -> None:
-        """What a version answered for an id. `time` is now, unless given."""
+        """What a version answered for an id. Unless given, `time` is now and `version` the one serving."""
         record = {"id": id, "version": version, "prediction": prediction, "shadow": shadow, "weight": weight}
-        record["time"] = clock() if time is None else time
+        record["time"], record["label_id"] = clock() if time is None else time, label_id
         self._add(model, "predictions", record, features)
 
     def label(

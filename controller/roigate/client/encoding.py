@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -13,14 +14,20 @@ PLAIN = frozenset({str, float, int, bool, type(None), datetime})
 
 
 def plain(value: Any) -> Any:
-    """The Python value of a numpy scalar, or of an array or tensor of one element."""
+    """The Python value of a numpy scalar, or of an array or tensor of one element. A longer one is a list."""
+    if hasattr(value, "shape") and math.prod(value.shape) > 1:
+        return value.reshape(-1).tolist()
+    if isinstance(value, Mapping):
+        return {str(plain(name)): plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
     return value.item() if hasattr(value, "item") else value
 
 
 def encode(record: dict[str, Any]) -> bytes:
     """Raises for what JSON cannot hold. The daemon makes every other check."""
-    fields = {name: value for name, value in record.items() if value is not None}
-    for name in ("id", "version"):
+    fields = {name: value for name, value in record.items() if value is not None or name == "label"}
+    for name in ("id", "label_id", "version"):
         # A numeric column with a gap in it turns 7 into 7.0, and a database's NUMERIC makes it a Decimal.
         value = fields.get(name)
         # The daemon refuses a float that is too large to be exact.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from roigate.control.loss_value import loss_value_of
 from roigate.control.ports import Transaction
 from roigate.domain.approvals import Approval
 from roigate.domain.calendar import window_of, window_start
@@ -38,6 +39,7 @@ class Observation:
     """The latest training jobs, newest first."""
     approval: Approval | None = None
     """The last retrain that was put to an operator."""
+    loss_value: float | None = None
 
     @property
     def newest_sound(self) -> VersionEntry:
@@ -86,6 +88,7 @@ def observe(
         versions=versions,
         serving=max(signs)[2] if signs else UNNAMED,
         trainings=tx.jobs.latest(name, "train", RECENT_JOBS * (1 + min(len(settings.recipes), 3))),
+        loss_value=loss_value_of(tx, name, settings, now),
         approval=tx.approvals.latest(name, "train") if "train" in settings.approve else None,
     )
 

@@ -11,7 +11,8 @@ from roigate.domain.decisions import DecisionEntry, DecisionInputs, GateResult, 
 from roigate.domain.jobs import Job, JobKind, Outcome, Quote, TrialResult
 from roigate.domain.labels import TrustedWindows
 from roigate.domain.settings.model import ModelSettings
-from roigate.domain.state import Deployment, Incident, ModelState, ScoringRow, VersionEntry
+from roigate.domain.state import Deployment, Incident, ModelState, VersionEntry
+from roigate_policies import Window
 
 Save = Callable[[Mapping[str, Any]], None]
 """Stores a job's `progress` durably. It raises if another controller has changed the job since."""
@@ -88,6 +89,8 @@ class VersionRepository(Protocol):
 class EvidenceRepository(Protocol):
     def loading(self, model: str) -> bool: ...
 
+    def windows(self, model: str, *, last: int, limit: int | None = None) -> list[Window]: ...
+
 
 class TrustedEvidenceRepository(Protocol):
     def windows(
@@ -102,7 +105,7 @@ class TrustedEvidenceRepository(Protocol):
 
 
 class ScoringRowRepository(Protocol):
-    def sample(self, model: str, start: datetime, end: datetime, limit: int) -> list[ScoringRow]: ...
+    def exist(self, model: str, window: int) -> bool: ...
 
 
 class JobRepository(Protocol):

@@ -21,6 +21,9 @@ Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Time = Annotated[datetime, Meta(extra_json_schema={"format": "date-time"})]
 Outcome: TypeAlias = Number | Name | bool
 """A number or a class. `1`, `1.0`, `"1"` and `true` are one class."""
+_Text = Annotated[str, Meta(min_length=1, max_length=1 << 16)]
+Answer: TypeAlias = Number | _Text | bool | list[Outcome] | dict[Name, Number]
+"""An outcome, or a probability for each class: by its name, in a list, or as the JSON text of either."""
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -35,11 +38,14 @@ class Prediction(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True,
 
     id: Name
     time: Time
-    version: Name
-    prediction: Outcome
+    version: Name | None
+    """Without it, the one that `versions` says served at that time."""
+    prediction: Answer
     shadow: bool = False
     weight: Amount = 1.0
     features: Annotated[dict[Name, Number | None], Meta(max_length=MAX_FEATURES)] | None = None
+    label_id: Name | None = None
+    """The id of its label, where several predictions share one."""
 
     def __post_init__(self) -> None:
         self.time = _in_utc(self.time)
@@ -49,7 +55,8 @@ class Label(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=F
     """The truth for one id. The greatest `time` wins, and without one the last received."""
 
     id: Name
-    label: Outcome
+    label: Number | Annotated[str, Meta(max_length=MAX_TEXT)] | bool | None
+    """None, or a mark such as `?`, while it is not known."""
     time: Time | None = None
 
     def __post_init__(self) -> None:
@@ -93,3 +100,9 @@ RECORD_TYPES: dict[Kind, type[Record]] = {
     "labels": Label,
     "losses": LossRecord,
 }
+
+
+def required_fields(kind: Kind) -> list[str]:
+    """Those that a file or a request must have. In Python, a prediction with no version is given None."""
+    required = [each.name for each in msgspec.structs.fields(RECORD_TYPES[kind]) if each.required]
+    return [name for name in required if (kind, name) != ("predictions", "version")]

@@ -13,7 +13,7 @@ SCORE = ""
 """Stands among the predicted classes for a single probability."""
 _MAX_KEPT = 1_000
 _FEW = 32
-_CONVINCING_ROWS = 10
+_CONVINCING_ROWS, _MANY_ROWS = 10, 200
 _MEND = "Write both the same way or, if these really are different classes, list all in loss_options.classes"
 
 
@@ -60,9 +60,13 @@ class Classes(msgspec.Struct):
         return ClassReading(tuple(unknown), binary, len(names) <= _FEW)
 
 
+def decode_classes(stored: str | None) -> Classes:
+    return msgspec.json.decode(stored or "{}", type=Classes)
+
+
 def class_fault(known: Classes, new: Classes, loss: Loss) -> str | None:
     """Why the new rows cannot have the classes of the rest. A few rows may well share none by chance."""
-    if loss.kind == "plugin":
+    if loss.kind == "plugin" or not (new.predictions or new.labels):
         return None
     both = known.plus(new)
     ignored = {*both.reading(loss).non_labels, SCORE}
@@ -89,7 +93,7 @@ def class_fault(known: Classes, new: Classes, loss: Loss) -> str | None:
                     f"{shown(loss.positive)}. {_MEND}"
                 )
         return None
-    for predictions, labels in ((new_said, true), (said, new_true)):
+    for predictions, labels in ((said, true), (new_said, true), (said, new_true)):
         if predictions and labels and _differ(predictions, labels):
             return (
                 f"the predictions have the classes {_shown(predictions)} and the labels {_shown(labels)}, "
@@ -111,8 +115,11 @@ def _differ(said: Mapping[Value, int], true: Mapping[Value, int]) -> bool:
     if _spelt_two_ways(only_said, only_true):
         return True
     if not said.keys() & true.keys():
-        texts = [{isinstance(each, str) for each in side} for side in (said, true)]
-        return not texts[0] & texts[1] or (_repeats(said) and _repeats(true))
+        shapes = [
+            {(type(each), probabilities.is_distribution(each)) for each in side} for side in (said, true)
+        ]
+        many = min(len(said), len(true)) > 1 and min(sum(said.values()), sum(true.values())) >= _MANY_ROWS
+        return many or not shapes[0] & shapes[1] or (_repeats(said) and _repeats(true))
     if len(said) == len(true) == 2 and only_said:
         # Two classes on each side, and one of them differs: 0 and 1 against -1 and 1, or 1 and 2.
         fewest = min(said[min(only_said)], true[min(only_true)])

@@ -96,9 +96,8 @@ SELECT * FROM (
 ) fates WHERE delivery >= {first_new}"""
 
 
-def summary_collision(records: Iterable[LossRecord | VersionRecord]) -> str | None:
-    """Of one delivery's `losses` and `versions`: different ones that would replace each other."""
-    seen: dict[object, LossRecord | VersionRecord] = {}
+def summary_collision(records: Iterable[LossRecord | VersionRecord], seen: dict[Any, Any]) -> str | None:
+    """Different `losses` or `versions` that would replace each other. `seen` lasts for one delivery."""
     for record in records:
         if isinstance(record, LossRecord):
             if seen.setdefault((record.time, record.version), record) != record:

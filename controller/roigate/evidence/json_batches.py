@@ -13,7 +13,7 @@ from roigate.domain.times import read_time
 from roigate.evidence.validation import MAX_RECORDS
 
 _Scalar = str | int | float | bool | None
-_LOOSE = msgspec.json.Decoder(list[dict[str, _Scalar | dict[str, _Scalar]]])
+_LOOSE = msgspec.json.Decoder(list[dict[str, _Scalar | dict[str, _Scalar] | list[_Scalar]]])
 DECODERS: dict[Kind, msgspec.json.Decoder[Any]] = {
     kind: msgspec.json.Decoder(list[type])  # type: ignore[valid-type]
     for kind, type in RECORD_TYPES.items()
@@ -27,7 +27,7 @@ class TooLargeError(InputError):
 def decode_batch(kind: Kind, body: bytes, names: Mapping[Any, str]) -> list[Record]:
     """`names` gives the user's own name for a field. roigate's name for it is understood too."""
     too_many = TooLargeError(f"a batch holds at most {MAX_RECORDS:,} records; send several")
-    # Each record opens at most two objects. Counting them spares decoding a flood of empty ones.
+    # Each record opens at most three objects. Counting them spares decoding a flood of empty ones.
     if body.count(b"{") > 3 * MAX_RECORDS:
         raise too_many
     body = body.removeprefix(b"\xef\xbb\xbf")
@@ -37,6 +37,8 @@ def decode_batch(kind: Kind, body: bytes, names: Mapping[Any, str]) -> list[Reco
         except msgspec.ValidationError:
             fields = {theirs: ours for ours, theirs in names.items()}
             tidied = [_tidied(each, fields, number) for number, each in enumerate(_LOOSE.decode(body), 1)]
+            if kind == "predictions":
+                tidied = [{"version": None} | each for each in tidied]
             records = msgspec.convert(tidied, DECODERS[kind].type)
     except msgspec.ValidationError as error:
         raise InputError(explained(error)) from None
@@ -59,7 +61,8 @@ def explained(error: msgspec.DecodeError) -> str:
 
 def _tidied(record: dict[str, Any], fields: Mapping[str, str], number: int) -> dict[str, Any]:
     """What JSON writers commonly do: numbers for ids, null for absent, other forms of time."""
-    tidy = {fields.get(key, key): value for key, value in record.items() if value is not None}
+    named = ((fields.get(key, key), value) for key, value in record.items())
+    tidy = {key: value for key, value in named if value is not None or key == "label"}
     for key, value in tidy.items():
         try:
             if key in ("id", "label_id", "version") and type(value) in (int, float):

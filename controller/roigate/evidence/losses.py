@@ -109,10 +109,9 @@ class Loss:
         check = self.check_label if field == "label" else self.check_prediction
         return self.takes_distributions or check not in (_number, _probability)
 
-    def takes_a_range(self, field: str) -> bool:
-        """Whether all numbers between two good ones are good."""
-        check = self.check_label if field == "label" else self.check_prediction
-        return check in (_number, _probability, any_value)
+    def counts_numbers(self, field: str) -> bool:
+        """Whether each number is a class. If not, all numbers between two good ones are good."""
+        return self.kind == "classes" or (field == "label" and self.kind in ("scores", "ranking"))
 
     @cached_property
     def takes_distributions(self) -> bool:

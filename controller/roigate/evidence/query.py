@@ -20,10 +20,9 @@ from roigate.evidence.expressions import Expression, InSql, listed, literal
 from roigate.evidence.join import EvidenceRules, micros
 from roigate.evidence.probabilities import name_sql
 from roigate.evidence.ranking import ranked_sql
+from roigate.evidence.sums import NO_VERSION
 from roigate.evidence.values import TRUTH_WORDS
 
-NO_VERSION = ""
-"""Of a prediction that names none, at a time for which `versions` names none either."""
 SAID, TRUE = Expression("said_number", "said_text"), Expression("true_number", "true_text")
 LABELLED = "(true_number IS NOT NULL OR true_text IS NOT NULL)"
 LATEST_FIRST = "time_us DESC NULLS LAST, delivery DESC, value_number NULLS LAST, value_text NULLS LAST"
@@ -94,7 +93,7 @@ dated AS NOT MATERIALIZED (
 ),
 latest AS (
   SELECT * FROM (
-    SELECT d.*, ROW_NUMBER() OVER (PARTITION BY id, version ORDER BY {LATEST_FIRST}) AS place
+    SELECT d.*, ROW_NUMBER() OVER (PARTITION BY id, version ORDER BY {LATEST_FIRST}, shadow) AS place
     FROM dated d WHERE EXISTS (SELECT 1 FROM repeated_ids r WHERE r.id = d.id)
   ) ranked WHERE place = 1
 ),
@@ -147,13 +146,16 @@ def sums_sql(rules: EvidenceRules, scope: Scope) -> str:
     else:
         of_row = f"CASE WHEN {LABELLED} THEN {loss.sql(SAID, TRUE)} END"
         scored = f"scored AS (SELECT p.*, {of_row} AS loss FROM pairs p)"
+    # A ranking metric has taken the weights in, and then counts once for each row.
+    weight = "CAST(1 AS DOUBLE)" if loss.kind == "ranking" else "weight"
     predicted, label = _cell_classes(rules, scope)
     # From 16 windows on, a lag keeps its first four bits.
     step = "CAST(POWER(2, FLOOR(LN(lag + 0.5) / LN(2)) - 3) AS BIGINT)"
     cell = f"{_GROUP}, predicted, label, lag, measured, weight_scale, loss_scale"
     return f"""{scored},
 terms AS (
-  SELECT {_GROUP}, weight, weight * COALESCE(loss, 0) AS weighted_loss, loss IS NOT NULL AS measured,
+  SELECT {_GROUP}, {weight} AS weight, {weight} * COALESCE(loss, 0) AS weighted_loss,
+    loss IS NOT NULL AS measured,
     CASE WHEN compared THEN '' ELSE {predicted} END AS predicted,
     CASE WHEN sent AND NOT compared THEN {label} END AS label,
     CASE WHEN compared THEN NULL WHEN lag < 0 THEN 0 WHEN lag < 16 THEN lag ELSE lag - lag % {step} END AS lag

@@ -11,6 +11,8 @@ import msgspec
 from roigate.domain.records import LossRecord
 from roigate_policies import Window
 
+NO_VERSION = ""
+"""Of a prediction that names none, at a time for which `versions` names none either."""
 Exact: TypeAlias = list[float]
 """Terms whose true sum is the value. Taking a term out again leaves no trace, however large it was."""
 
@@ -50,7 +52,7 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
         return Tally(next(counts), next(counts), next(counts), next(counts), losses)
 
 
-class Cell(msgspec.Struct, array_like=True, frozen=True, gc=False):
+class SumsCell(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """The rows of one predicted class and one true class whose labels took equally long."""
 
     predicted: str
@@ -87,18 +89,10 @@ class Sums(msgspec.Struct, array_like=True):
     """Every prediction once: by its version, whether it is the one that served, and the sample rate."""
     compared: dict[tuple[str, tuple[str, ...], float], Tally] = {}
     """Labelled rows that several versions answered: by the one that served, all of them, and the rate."""
-    cells: dict[tuple[str, bool, float], list[Cell]] = {}
+    cells: dict[tuple[str, bool, float], list[SumsCell]] = {}
     """Each of `own`, split up. Empty for `losses` records."""
     unversioned: float = 0.0
     """Predictions that count nowhere else, because no version is known to have served at their time."""
-
-    def add(self, other: "Sums") -> None:
-        for key, tally in other.own.items():
-            self.own.setdefault(key, Tally()).add(tally)
-        for group, tally in other.compared.items():
-            self.compared.setdefault(group, Tally()).add(tally)
-        self.own = {key: tally for key, tally in self.own.items() if tally.rows}
-        self.compared = {group: tally for group, tally in self.compared.items() if tally.labelled}
 
     @property
     def labelled(self) -> float:
@@ -174,6 +168,11 @@ class WindowSums(msgspec.Struct, array_like=True):
         if not self.joined.own or self.reported.labelled > self.joined.labelled:
             return self.reported
         return self.joined
+
+    def totals(self) -> list[tuple[str, Tally]]:
+        """What this window adds to each version's totals."""
+        waiting = [(NO_VERSION, Tally([self.joined.unversioned]))] if self.joined.unversioned else []
+        return [(version, tally) for (version, _, _), tally in self.fullest.own.items()] + waiting
 
 
 def reported_sums(records: Iterable[LossRecord]) -> Sums:

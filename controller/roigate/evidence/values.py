@@ -17,7 +17,7 @@ _ONE_ELEMENT = re.compile(r"""\[+\s*(?:"([^"]*)"|'([^']*)'|([^][,\s"']+))\s*\]+"
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 TRUTH_WORDS = {"t": 1.0, "y": 1.0, "yes": 1.0, "f": 0.0, "n": 0.0, "no": 0.0}
 """In any case. They are stored as written, since among many classes T and Y are two letters."""
-_UNKNOWN_MARKS = frozenset(
+UNKNOWN_MARKS = frozenset(
     {"", "?", "??", "???", "-", "--", "\\n", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "nil", "[]"}
     | {"none", "unknown", "unk", "undefined", "missing", "pending", "tbd", "unlabeled", "unlabelled"}
 )
@@ -44,7 +44,7 @@ def as_truth(value: Value) -> Value:
 
 def marks_unknown(value: Value) -> bool:
     """Whether it is one of the usual ways to write that a label is not known."""
-    return value.lower() in _UNKNOWN_MARKS if isinstance(value, str) else value != value
+    return value.lower() in UNKNOWN_MARKS if isinstance(value, str) else value != value
 
 
 def class_name(value: Value) -> str:

@@ -13,6 +13,7 @@ from roigate.audit.results import Audit, AuditFinding, ModelAudit, Returns, Veri
 from roigate.config.load import model_settings
 from roigate.control.decide import consult, decide
 from roigate.control.gate import decide_slot
+from roigate.control.loss_value import loss_value_of
 from roigate.control.observe import RECENT_JOBS
 from roigate.control.quotes import quote_external, quote_job
 from roigate.domain.calendar import last_due_window
@@ -32,6 +33,7 @@ LISTED_DIFFERENCES = 20
 
 
 def audit_model(app: App, name: str, now: datetime) -> ModelAudit:
+    app.ingestor.sum_new_rows([name], now)
     with app.ledger.read() as tx:
         history = read_history(app, tx, name, now)
     return audit_history(app, history)
@@ -55,8 +57,10 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
         withheld = "A file of records is being loaded. Audit again when `ingest` has finished."
     elif fault := app.evidence_rules.fault(name):
         withheld = f"{fault}."
-    elif tx.evidence.is_outdated(name, app.evidence_rules[name].basis):
-        withheld = "The loss or the window has changed. The next tick restates the evidence."
+    elif tx.evidence.is_outdated(name, app.evidence_rules[name].definition_hash):
+        withheld = "The loss or the window has changed. The next tick recomputes the evidence."
+    if settings.point_value:
+        settings = settings.model_copy(update={"loss_value": loss_value_of(tx, name, settings, now)})
     last = last_due_window(now, settings.window, settings.label_delay)
     trusted = TrustedWindows() if withheld else tx.trusted.windows(name, settings, now, complete_only=True)
     versions = [v for v in tx.versions.all(name) if v.trained_at <= now and v.name not in trusted.strays]

@@ -27,7 +27,10 @@ class RulesByModel(Mapping[str, EvidenceRules]):
             model = self._config.models[name]
             if isinstance(loss := self._loss(model), str):
                 raise BrokenLossError(f"{self._config.path.name}: models.{name}.loss: {loss}")
-            self._rules[name] = _rules(model, loss)
+            try:
+                self._rules[name] = _rules(model, loss)
+            except InputError as error:
+                raise BrokenLossError(f"{self._config.path.name}: models.{name}.{error}") from None
         return self._rules[name]
 
     def __contains__(self, name: object) -> bool:
@@ -63,4 +66,9 @@ class RulesByModel(Mapping[str, EvidenceRules]):
 def _rules(model: ModelSettings, loss: Loss) -> EvidenceRules:
     # Retention counts from when labels are due, so that a long delay cannot outlast the predictions.
     retention = model.records.retention + model.label_delay
-    return EvidenceRules(loss, model.window, model.records.sample_rate, retention)
+    records, default = model.records, None
+    if records.default_label is not None:
+        default, fault = loss.read("label", records.default_label)
+        if default is None or fault:
+            raise InputError(f"records.default_label: {fault or 'it must not stand for a missing value'}")
+    return EvidenceRules(loss, model.window, records.sample_rate, retention, default, model.label_delay)

@@ -3,15 +3,13 @@
 import csv
 import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import islice
-from math import fsum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from roigate.config.schema import Config
-from roigate.domain.calendar import window_start
 from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job, TrialResult
 from roigate.domain.records import Prediction
@@ -46,10 +44,11 @@ class ScoreFolders:
             versions = {version.name: version for version in tx.versions.recent(job.model, 0, also=names)}
             writer = csv.writer(file)
             writer.writerow(("id", "time", "version"))
+            drawn = self._rows(tx, job, settings)
             for index, wanted in job.scored.items():
                 writer.writerows(
                     (row.id, row.time.isoformat(), name)
-                    for row in _rows(tx, job.model, settings, index)
+                    for row in drawn[index]
                     for name in wanted
                     if job.is_trial or (name not in row.answered and versions[name].trained_at <= row.time)
                 )
@@ -65,33 +64,43 @@ class ScoreFolders:
 
     def compare(self, job: Job, folder: str) -> TrialResult:
         """A trial's predictions are not stored, since the version may have learnt those rows."""
+        from roigate.ledger.evidence.mean_losses import mean_losses
+
         if (settings := self._config.models.get(job.model)) is None:
             raise InputError(f"the config no longer has the model {job.model}")
         answers = {each.id: each.prediction for each in self._predictions(job, _output(folder))}
         with self._ledger.read() as tx:
             rows = [
-                row
-                for index in job.scored
-                for row in _rows(tx, job.model, settings, index)
-                if row.id in answers
+                row for rows in self._rows(tx, job, settings).values() for row in rows if row.id in answers
             ]
         if not rows:
             raise InputError(f"the score command gave no prediction of version {job.version}")
         rules, count = self._ingestor().rules[job.model], min(TRIAL_GROUPS, len(rows))
         groups = [rows[first::count] for first in range(count)]
-        return TrialResult(
-            rows=len(rows),
-            losses=tuple(_mean_loss(rules, group, [answers[row.id] for row in group]) for group in groups),
-            served_losses=tuple(
-                _mean_loss(rules, group, [row.prediction for row in group]) for group in groups
-            ),
-        )
+        tried = [[(_read(rules, r.id, answers[r.id]), r.label, r.weight) for r in group] for group in groups]
+        served = [[(r.prediction, r.label, r.weight) for r in group] for group in groups]
+        means = mean_losses(rules, tried + served)
+        pairs = [
+            (a, b)
+            for a, b in zip(means[:count], means[count:], strict=True)
+            if a is not None and b is not None
+        ]
+        if not pairs:
+            raise InputError(
+                f"the rows that version {job.version} was tried on are too few to measure its loss"
+            )
+        losses, served_losses = zip(*pairs, strict=True)
+        return TrialResult(rows=len(rows), losses=losses, served_losses=served_losses)
 
     def discard(self, job: Job, artifact: str | None = None) -> None:
         """The ledger has what matters, so these files would only fill the disk."""
         shutil.rmtree(self._folder(job), ignore_errors=True)
         if artifact is not None and Path(artifact).is_absolute():
             Path(artifact, OUTPUT).unlink(missing_ok=True)
+
+    def _rows(self, tx: SqlTransaction, job: Job, settings: ModelSettings) -> dict[int, list[ScoringRow]]:
+        limit = settings.score.rows if settings.score else 0
+        return tx.scoring_rows.sample(job.model, self._ingestor().rules[job.model], list(job.scored), limit)
 
     def _folder(self, job: Job) -> Path:
         return self._config.work_folder / "jobs" / job.id / "input"
@@ -127,22 +136,11 @@ class ScoreFolders:
             yield Prediction(id, datetime.fromisoformat(time), version, value, shadow=True)
 
 
-def _rows(tx: SqlTransaction, model: str, settings: ModelSettings, window: int) -> list[ScoringRow]:
-    start, end = (window_start(window + step, settings.window) for step in (0, 1))
-    return tx.scoring_rows.sample(model, start, end, settings.score.rows if settings.score else 0)
-
-
-def _mean_loss(rules: "EvidenceRules", rows: Sequence[ScoringRow], predictions: Sequence[Any]) -> float:
-    from roigate.evidence.values import as_array, canonical
-
-    values = [canonical(each) for each in predictions]
-    for row, value in zip(rows, values, strict=True):
-        if fault := rules.loss.check_prediction(value):
-            raise InputError(f"{OUTPUT}, id {row.id!r}: the prediction {fault}")
-    losses = rules.loss(as_array(values), as_array([row.label for row in rows]))
-    return fsum(loss * row.weight for loss, row in zip(losses, rows, strict=True)) / (
-        fsum(row.weight for row in rows) or 1.0
-    )
+def _read(rules: "EvidenceRules", id: str, prediction: object) -> float | str:
+    value, fault = rules.loss.read("prediction", prediction)
+    if fault or value is None:
+        raise InputError(f"{OUTPUT}, id {id!r}: {fault}")
+    return value
 
 
 def _output(folder: str) -> Path:

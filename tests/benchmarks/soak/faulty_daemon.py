@@ -8,20 +8,20 @@ from roigate.control.jobs import reconcile
 from roigate.daemon.tasks import runner
 from roigate.domain.decisions import DecisionContext
 from roigate.ledger.database import SqlLedger
-from roigate.ledger.evidence.writer import EvidenceWriter
+from roigate.ledger.evidence.rows.delivery import RowDelivery
 from roigate.ledger.repositories.jobs import Jobs
 from tests.benchmarks.soak import daemon
 
 leaked = []
-latest, apply = Jobs.latest, EvidenceWriter.apply
+latest, apply = Jobs.latest, RowDelivery.add_records
 
 
 def forget_running(*arguments):
     return [job for job in latest(*arguments) if job.outcome]
 
 
-def lose_a_label(stream, kind, records):
-    return apply(stream, kind, records[kind == "labels" :])
+def lose_a_label(delivery, kind, records):
+    return apply(delivery, kind, records[kind == "labels" :])
 
 
 if __name__ == "__main__":
@@ -29,7 +29,7 @@ if __name__ == "__main__":
     guards.funds_block = guards.pace_block = lambda *arguments: None
     reconcile.with_fixed = lambda cost, settings: cost
     DecisionContext.overdue = False
-    Jobs.latest, EvidenceWriter.apply = forget_running, lose_a_label
+    Jobs.latest, RowDelivery.add_records = forget_running, lose_a_label
     SqlLedger("sqlite:///roigate.db").close()
     with closing(sqlite3.connect("roigate.db")) as database:
         database.execute("DROP INDEX IF EXISTS one_running_job")

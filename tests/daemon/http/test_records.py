@@ -81,7 +81,9 @@ def test_refusals_name_their_cause_and_store_nothing(server, body, headers, stat
     assert reply[0] == status
     assert message in reply[1]["detail"]
     with closing(sqlite3.connect(server.folder / "roigate.db")) as database:
-        assert not database.execute("SELECT 1 FROM examples WHERE id = 'a'").fetchall()
+        assert not database.execute(
+            """SELECT 1 FROM segment_bodies WHERE instr(body, '"id":["a"')"""
+        ).fetchall()
 
 
 def test_the_default_type_of_curl_is_taken_from_anything_but_a_browser(server):

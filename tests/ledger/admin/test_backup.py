@@ -85,7 +85,7 @@ def test_a_moved_ledger_is_the_same_and_carries_on_while_the_old_one_stops(used,
     before = contents(state)
     copied = backup.move(locate(state), locate(target), no_progress, SpendFiles())
     assert contents(target) == before
-    assert (copied.rows["examples"], copied.running_jobs) == (6, 1)
+    assert (copied.rows["segments"], copied.running_jobs) == (2, 1)
     with pytest.raises(LedgerError, match="was moved"):
         send(used, ["late"])
     with pytest.raises(RoigateError, match="was moved to"):
@@ -124,10 +124,12 @@ def test_a_copy_that_differs_is_not_kept(used, state, target, tmp_path, monkeypa
     insert = copy._insert
 
     def insert_wrongly(connection, table, page):
-        insert(connection, table, [(*row[:-1], b"") for row in page] if table.name == "examples" else page)
+        insert(
+            connection, table, [(*row[:-1], b"") for row in page] if table.name == "segment_bodies" else page
+        )
 
     monkeypatch.setattr(copy, "_insert", insert_wrongly)
-    with pytest.raises(RoigateError, match="table examples differs"):
+    with pytest.raises(RoigateError, match="table segment_bodies differs"):
         backup.move(locate(state), locate(target), no_progress, SpendFiles())
     assert_untouched(target, tmp_path)
     send(used, ["still in charge"])
@@ -159,7 +161,7 @@ def test_a_move_can_be_undone(used, state, tmp_path):
 def test_a_backup_decides_nothing_until_it_is_restored(site, roigate, tmp_path, postgres_url):
     s = site(model_table(policy="never"))
     send(s, ODD_IDS)
-    assert json.loads(roigate("backup", "monday #1.db", "--json").stdout)["rows"]["examples"] == 6
+    assert json.loads(roigate("backup", "monday #1.db", "--json").stdout)["rows"]["segments"] == 2
     on_backup = {"ROIGATE_STATE": "sqlite:///monday #1.db"}
     assert "roigate restore" in roigate("tick", env=on_backup, status=1).stderr
 

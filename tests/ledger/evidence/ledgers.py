@@ -38,8 +38,8 @@ class Model:
         rules = EvidenceRules(loss or make_loss("absolute"), window, **rules)
         self.ingestor = Ingestor(self.ledger, {self.name: rules})
 
-    def put(self, kind, *records, now=START):
-        return self.ingestor.put(self.name, kind, list(records), now)
+    def put(self, kind, *records, now=START, defer=False):
+        return self.ingestor.put(self.name, kind, list(records), now, defer=defer)
 
     def read(self, question, *arguments, **options):
         with self.ledger.read() as tx:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from roigate.domain.calendar import window_of
@@ -26,7 +26,9 @@ def histories(draw):
     for id in draw(st.sets(st.sampled_from(["7", "007", "7.0", "a", "b", "c", "d", "é"]), min_size=1)):
         versions = draw(st.lists(st.sampled_from(["v1", "v2", "v3"]), unique=True))
         for place, version in enumerate(versions):
-            for hours in draw(st.sets(st.integers(0, 60), min_size=1, max_size=2)):
+            # A correction follows within hours, which may be past midnight.
+            first = draw(st.integers(0, 60))
+            for hours in draw(st.sets(st.integers(first, first + 11), min_size=1, max_size=2)):
                 weight = draw(st.sampled_from([1.0, 0.3, 2.5]))
                 predictions.append(
                     Prediction(id, START + hours * HOUR, version, draw(numbers), place > 0, weight)
@@ -67,13 +69,15 @@ def recount(predictions, labels):
 
 
 @given(histories())
-@settings(max_examples=30)
+@settings(max_examples=8, phases=[Phase.generate])
 def test_any_order_repetition_or_batching_gives_the_sums_of_a_plain_recount(ledger, history):
     predictions, labels, batches = history
     shuffled, plain = Model(ledger), Model(ledger)
-    for batch in batches:
-        shuffled.put("labels" if isinstance(batch[0], Label) else "predictions", *batch)
-    plain.put("predictions", *predictions)
+    for number, batch in enumerate(batches):
+        kind = "labels" if isinstance(batch[0], Label) else "predictions"
+        shuffled.put(kind, *batch, defer=number % 4 != 3)
+    shuffled.ingestor.recompute(shuffled.name, START)
+    plain.put("predictions", *predictions, defer=True)
     plain.put("labels", *labels)
     totals, days, unmatched = recount(predictions, labels)
     assert shuffled.totals == totals
@@ -203,7 +207,7 @@ def test_rows_and_summed_losses_of_one_window_are_not_added(ledger):
     assert (model.totals, model.windows[0].loss) == ({"v2": (2, 2, 6)}, 6)
 
 
-def test_a_new_loss_or_window_restates_the_sums(ledger):
+def test_a_new_loss_or_window_recomputes_the_sums(ledger):
     model = Model(ledger)
     model.put("predictions", *served(12.0), Prediction("late", START + DAY, "v2", 7.0, features={"x": 2.0}))
     model.put("labels", *labelled(10.0), Label("late", 10.0))

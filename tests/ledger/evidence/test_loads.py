@@ -1,4 +1,4 @@
-"""Large loads are whole or nothing, raw rows expire without a second count, and restating goes in steps."""
+"""Large loads are whole or nothing, raw rows expire without a second count, and recomputing goes in steps."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from roigate.domain.calendar import window_of
 from roigate.domain.errors import InputError, RoigateError
 from roigate.domain.records import Label, LossRecord, Prediction
 from roigate.evidence.losses import make_loss
-from roigate.ledger.evidence import rows
+from roigate.ledger.evidence import writer
 from roigate.ledger.evidence.ingest import Ingestor
 from tests.ledger.evidence.ledgers import DAY, START, Model
 
@@ -43,7 +43,8 @@ def test_a_claim_that_fails_leaves_nothing(ledger):
 
 def test_a_load_cut_short_is_finished_by_the_next_tick(ledger):
     def interrupt():
-        raise KeyboardInterrupt
+        if model.read("loading"):
+            raise KeyboardInterrupt
 
     model = Model(ledger)
     model.put("losses", LossRecord(START - DAY, "v0", 20, 45))
@@ -86,15 +87,15 @@ def test_old_history_loaded_today_waits_for_its_labels(ledger):
 
 
 def loaded(ledger, monkeypatch):
-    """Ten rows, each 2.5 off, over three days. They are restated two at a time."""
-    monkeypatch.setattr(rows, "PAGE", 2)
+    """Ten rows, each 2.5 off, over three days."""
+    monkeypatch.setattr(writer, "PAGE", 2)
     model = Model(ledger)
     model.put("predictions", *(Prediction(str(n), START + n // 4 * DAY, "v1", 7.5) for n in range(10)))
     model.put("labels", *(Label(str(n), 5.0) for n in range(10)))
     return model
 
 
-def test_records_are_taken_while_a_change_of_loss_is_half_restated(ledger, monkeypatch):
+def test_records_are_taken_while_a_change_of_loss_is_half_recomputed(ledger, monkeypatch):
     model = loaded(ledger, monkeypatch)
     model.configure(make_loss("squared"), 7 * DAY)
     model.put("labels", Label("0", 4.5), Label("9", 3.5), Label("new", 2.5))
@@ -115,14 +116,18 @@ def test_a_row_that_does_not_suit_the_new_loss_holds_the_model_until_the_loss_is
     model.put("predictions", Prediction("last", START + 2 * DAY, "v1", 0.25))
     before = model.windows
     model.configure(make_loss("zero-one"))
-    assert "id 'last' looks like a probability" in model.ingestor.catch_up(START)[model.name]
+    assert (
+        "'last', the stored prediction 0.25 looks like a probability"
+        in model.ingestor.catch_up(START)[model.name]
+    )
     assert model.windows == []
     model.configure()
     assert (model.ingestor.catch_up(START), model.windows) == ({}, before)
 
 
-def test_restating_stops_when_a_process_with_another_loss_undoes_it(ledger, monkeypatch):
+def test_recomputing_stops_when_a_process_with_another_loss_undoes_it(ledger, monkeypatch):
     model = loaded(ledger, monkeypatch)
+    model.put("losses", *(LossRecord(START - n * DAY, "v1", 20, 2.5) for n in range(1, 9)))
     rival, posts = model.ingestor, iter([[], [Label("0", 4.5)]])
     model.configure(make_loss("squared"))
 
@@ -135,8 +140,8 @@ def test_restating_stops_when_a_process_with_another_loss_undoes_it(ledger, monk
 
 
 @pytest.mark.parametrize("start", [START, START - 4_000 * 7 * DAY])
-def test_losses_records_and_sampled_features_are_restated_in_steps_too(ledger, monkeypatch, start):
-    monkeypatch.setattr(rows, "PAGE", 3)
+def test_losses_records_and_sampled_features_are_recomputed_in_steps_too(ledger, monkeypatch, start):
+    monkeypatch.setattr(writer, "PAGE", 3)
     reported, sampled = Model(ledger), Model(ledger)
     reported.put("losses", *(LossRecord(start + n * DAY, "v1", 20, 2.5 * n) for n in range(15)))
     sampled.put(
@@ -145,7 +150,7 @@ def test_losses_records_and_sampled_features_are_restated_in_steps_too(ledger, m
     for model in (reported, sampled):
         model.configure(window=7 * DAY)
         model.put("labels", Label("9", 5.0))
-        assert model.windows == [], "one transaction does only a part"
+        assert model.windows == [], "nothing shows until all is done"
         model.ingestor.recompute(model.name, START)
     assert [window.loss for window in reported.windows] == [2.5 * 21, 2.5 * 70, 2.5 * 14]
     week = window_of(start, 7 * DAY)

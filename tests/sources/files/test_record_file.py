@@ -44,8 +44,8 @@ def test_nested_json_and_the_order_of_one_ids_labels(tmp_path):
         f'{{"request":{{"id":{id}}},"label":"{label}"}}\n' for id, label in [(9, "NA"), (8, 1), (9, "EU")]
     )
     assert read(tmp_path, "labels", content, "zero-one", columns={"labels": {"id": "request.id"}}) == [
-        Label("8", 1.0),
         Label("9", "NA"),
+        Label("8", 1.0),
         Label("9", "EU"),
     ]
 

@@ -71,12 +71,12 @@ def unscored(
     trained_at = {version.name: version.trained_at for version in known}
     found = {}
     for window in windows:
-        start, end = (window_start(window.index + step, settings.window) for step in (0, 1))
+        end = window_start(window.index + 1, settings.window)
         # A version is never scored on rows from before it was trained, since it may have learnt them.
         names = tuple(
             v for v in wanted[window.index] if v not in window.losses and trained_at.get(v, end) < end
         )
-        if names and tx.scoring_rows.sample(name, start, end, 1):
+        if names and tx.scoring_rows.exist(name, window.index):
             found[window.index] = names
     return found
 

@@ -14,7 +14,6 @@ from roigate.control.observe import RECENT_JOBS
 from roigate.control.ports import Transaction
 from roigate.control.quotes import quote_scoring
 from roigate.control.serving.rejection import reject_version
-from roigate.domain.calendar import window_start
 from roigate.domain.jobs import Job, TrialResult
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import VersionEntry
@@ -41,8 +40,7 @@ def trial_windows(
         return []
     found: list[int] = []
     for window in reversed(windows):
-        start, end = (window_start(window.index + step, settings.window) for step in (0, 1))
-        if len(found) < TRIAL_WINDOWS and tx.scoring_rows.sample(name, start, end, 1):
+        if len(found) < TRIAL_WINDOWS and tx.scoring_rows.exist(name, window.index):
             found.append(window.index)
     return found
 

@@ -11,9 +11,10 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
+from roigate.daemon.http.summing import DeferredSums
 from roigate.daemon.loop import Loop
 from roigate.domain.errors import InputError, TemporaryError
-from roigate.domain.records import RECORD_TYPES, Kind
+from roigate.domain.records import RECORD_TYPES, Kind, required_fields
 from roigate.evidence.join import Receipt
 from roigate.evidence.json_batches import TooLargeError, decode_batch
 from roigate.evidence.validation import MAX_RECORDS
@@ -58,6 +59,7 @@ class IngestQueue:
         self._loop = loop
         # One thread decodes while the other waits for the disk.
         self._writers = ThreadPoolExecutor(2, "records")
+        self._sums = DeferredSums(loop)
         self._waiting = self._waiting_bytes = 0
 
     async def take(self, model: str, kind: Kind, request: Request) -> Receipt:
@@ -77,7 +79,9 @@ class IngestQueue:
         try:
             await self._read(request, body)
             arguments = (model, kind, body, encoding == "gzip", time.monotonic())
-            return await asyncio.wrap_future(self._writers.submit(self._store, *arguments))
+            receipt = await asyncio.wrap_future(self._writers.submit(self._store, *arguments))
+            self._sums.request(model)
+            return receipt
         finally:
             self._waiting -= 1
             self._waiting_bytes -= len(body)
@@ -104,7 +108,7 @@ class IngestQueue:
         try:
             names = getattr(settings.records.columns, kind)
             records = decode_batch(kind, _unpacked(body) if packed else bytes(body), names)
-            return app.ingestor.put(model, kind, records, self._loop.clock())
+            return app.ingestor.put(model, kind, records, self._loop.clock(), defer=True)
         except TemporaryError as error:
             raise HTTPException(503, str(error), _RETRY) from None
         except InputError as error:
@@ -143,12 +147,16 @@ def record_routes(loop: Loop) -> APIRouter:
     def endpoint(kind: Kind) -> Callable[[str, Request], Awaitable[Response]]:
         async def post(model: str, request: Request) -> Response:
             receipt = await desk.take(model, kind, request)
-            return Response(msgspec.json.encode(receipt), media_type="application/json")
+            return Response(msgspec.json.encode(receipt.counts()), media_type="application/json")
 
         return post
 
     for kind, record in RECORD_TYPES.items():
-        batch = {"type": "array", "maxItems": MAX_RECORDS, "items": _schema(record)}
+        batch = {
+            "type": "array",
+            "maxItems": MAX_RECORDS,
+            "items": _schema(record) | {"required": required_fields(kind)},
+        }
         router.add_api_route(
             f"/v1/models/{{model:path}}/{kind}",
             endpoint(kind),

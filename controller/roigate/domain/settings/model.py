@@ -43,6 +43,10 @@ class ModelSettings(SettingsTable):
     loss_value: PositiveAmount | None = Field(
         None, description="USD per unit of loss. Without it roigate reports, and never retrains unasked."
     )
+    point_value: PositiveAmount | None = Field(
+        None,
+        description="In place of `loss_value`: USD a day for 0.01 of the mean loss, such as a point of AUC.",
+    )
     window: PositiveDuration = Field(timedelta(days=1), description="The span over which loss is summed.")
     label_delay: Duration = Field(timedelta(0), description="How long after a prediction its label is due.")
     schedule: str | None = Field(
@@ -83,6 +87,8 @@ class ModelSettings(SettingsTable):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.loss_value and self.point_value:
+            raise ValueError("loss_value and point_value are two ways to say one thing: remove one")
         if self.window < timedelta(seconds=1):
             raise ValueError("window must be at least 1s")
         if self.schedule is not None:

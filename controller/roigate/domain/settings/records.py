@@ -18,9 +18,9 @@ def _names(kind: Kind, example: str) -> Any:
 class ColumnNames(SettingsTable):
     """For each kind of record: roigate's name for a field, and the user's name for its column."""
 
-    predictions: dict[Literal["id", "time", "version", "prediction", "shadow", "weight", "features"], str] = (
-        _names("predictions", 'id = "order_no", time = "Date + Time"')
-    )
+    predictions: dict[
+        Literal["id", "time", "version", "prediction", "shadow", "weight", "features", "label_id"], str
+    ] = _names("predictions", 'id = "order_no", time = "Date + Time"')
     labels: dict[Literal["id", "label", "time"], str] = _names("labels", 'label = "units_sold"')
     losses: dict[Literal["time", "version", "rows", "loss", "shadow"], str] = _names("losses", 'rows = "n"')
     versions: dict[Literal["version", "serving_from", "cost_usd", "artifact", "recipe"], str] = _names(
@@ -35,6 +35,9 @@ class RecordSettings(SettingsTable):
     features: tuple[str, ...] = Field((), description="Columns of a predictions file to test for drift.")
     format: FileFormat = Field(
         default_factory=FileFormat, description="Settles files that could be read in two ways."
+    )
+    default_label: float | str | bool | None = Field(
+        None, description="The label of a row that still has none after `label_delay`, such as 0."
     )
     sample_rate: float = Field(1.0, gt=0, le=1, description="The share of served predictions that is logged.")
     retention: PositiveDuration = Field(

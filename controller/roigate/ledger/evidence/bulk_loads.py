@@ -1,8 +1,9 @@
 """Large loads, which are whole or nothing without one long transaction.
 
-A load is staged batch by batch, then marked ready. Before that mark none of it counts. After it all of it
-will: each batch is applied and unstaged together, by whichever process is alive. Until the last is,
-readers see a copy of the sums as they were, filed under the load's id in place of a basis.
+A load is staged piece by piece, then marked ready. Before that mark none of it counts. After it all of it
+will: its raw rows are there to be summed, and each batch of other records is applied and unstaged together,
+by whichever process is alive. Until all is done, readers see a copy of the sums as they were, filed under
+the load's id in place of a definition's hash.
 """
 
 import uuid
@@ -17,7 +18,15 @@ from sqlalchemy import Connection, delete, func, insert, literal, select, update
 from roigate.domain.errors import LedgerError
 from roigate.domain.records import RECORD_TYPES, Kind, Record
 from roigate.ledger.evidence.reader import SHOWN_BASIS
-from roigate.ledger.schema.evidence import loads, staged_batches, streams, version_totals, window_sums
+from roigate.ledger.schema.evidence import (
+    loads,
+    segment_bodies,
+    segments,
+    staged_batches,
+    streams,
+    version_totals,
+    window_sums,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,16 +62,19 @@ class Loads:
         return load
 
     def stage(self, load: Load, kind: Kind, records: Sequence[Record]) -> None:
-        self._insist_on(load)
+        self.insist_on(load)
         row = {"load": load.id, "kind": kind, "body": msgspec.msgpack.encode(records)}
         self._connection.execute(insert(staged_batches), row)
 
     def discard(self, load: Load) -> None:
         if self._connection.execute(delete(loads).where(loads.c.id == load.id, ~loads.c.ready)).rowcount:
             self._connection.execute(delete(staged_batches).where(staged_batches.c.load == load.id))
+            staged = select(segments.c.number).where(segments.c.load == load.id)
+            self._connection.execute(delete(segment_bodies).where(segment_bodies.c.segment.in_(staged)))
+            self._connection.execute(delete(segments).where(segments.c.load == load.id))
 
     def mark_ready(self, load: Load) -> None:
-        self._insist_on(load)
+        self.insist_on(load)
         for table in (window_sums, version_totals):
             columns = [literal(load.id) if column.name == "basis" else column for column in table.columns]
             shown = select(*columns).where(
@@ -95,6 +107,6 @@ class Loads:
             self._connection.execute(delete(table).where(table.c.stream == stream, table.c.basis == load.id))
         self._connection.execute(delete(loads).where(loads.c.id == load.id))
 
-    def _insist_on(self, load: Load) -> None:
+    def insist_on(self, load: Load) -> None:
         if self._connection.scalar(select(loads.c.id).where(loads.c.id == load.id)) is None:
             raise LedgerError("the load took over a day and was discarded; nothing of it was applied")

@@ -1,21 +1,33 @@
-"""A bounded sample of each window's features: the ids of lowest hash, whatever their order of arrival."""
+"""A bounded sample of each window's served rows: the ids of lowest hash, whatever their order of arrival.
 
-import hashlib
+Features are kept as they arrive, for the sampled rows alone. Predictions and labels are added by summing.
+"""
+
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
+import numpy as np
 from sqlalchemy import BigInteger, Connection, bindparam, delete, literal, select, type_coerce
 
 from roigate.domain.calendar import window_of, window_start
-from roigate.domain.records import EARLIEST, Prediction
+from roigate.domain.records import EARLIEST
+from roigate.evidence.join import EvidenceRules
+from roigate.evidence.query import Scope, join_sql, window_sql
+from roigate.ledger.evidence.rows.days import windows_of_day
+from roigate.ledger.evidence.rows.keys import key_sql, keys_of
+from roigate.ledger.evidence.rows.workspace import Workspace
 from roigate.ledger.schema.control import Time
 from roigate.ledger.schema.evidence import feature_samples
 from roigate.ledger.upsert import upsert
 
+FeatureRow: TypeAlias = tuple[str, datetime, Any]
+"""A prediction's id, time and features."""
 ROWS_PER_WINDOW = 256
+RECENT_WINDOWS = 100
+"""Of a history that is loaded at once, earlier windows are sampled only if they have features."""
 _COLUMNS = feature_samples.c
 _IN_WINDOW = (_COLUMNS.stream == bindparam("stream"), _COLUMNS.number == bindparam("number"))
 _LAST_PLACE = (
@@ -25,11 +37,33 @@ _DROP = delete(feature_samples).where(*_IN_WINDOW, _COLUMNS.rank == bindparam("r
 _TRIM = delete(feature_samples).where(*_IN_WINDOW, _COLUMNS.rank > _LAST_PLACE.scalar_subquery())
 
 
-def sample_features(
-    connection: Connection, stream: int, length: timedelta, records: Iterable[Prediction]
-) -> None:
-    rows = ((each.id, each.time, each.features) for each in records if each.features and not each.shadow)
-    _keep(connection, stream, length, rows)
+def sample_windows(
+    connection: Connection, stream: int, work: Workspace, rules: EvidenceRules, scope: Scope, last_day: int
+) -> dict[int, bytes]:
+    """By window, JSON for `EvidenceReader.features`, from the workspace's `predictions` and `labels`."""
+    in_scope = _COLUMNS.number.between(scope.first_window, scope.last_window)
+    ranks = connection.scalars(select(_COLUMNS.rank).where(_COLUMNS.stream == stream, in_scope)).all()
+    last = min(windows_of_day(last_day, rules.window_us)[1], scope.last_window)
+    # A day may hold many windows, and the newest rows be early in it.
+    first = windows_of_day(last_day, rules.window_us)[0] - RECENT_WINDOWS
+    if first > last and not ranks:
+        return {}
+    keys = (
+        f"SELECT unnest(min(key, {ROWS_PER_WINDOW})) FROM main.predictions WHERE NOT shadow AND "
+        f"time_us >= {first * rules.window_us} GROUP BY {window_sql('time_us', rules.window_us)}"
+    )
+    if ranks:
+        work.database.register("with_features", {"key": np.array(ranks, np.uint64)})
+        keys += " UNION ALL FROM with_features"
+    work.database.execute(f"CREATE OR REPLACE TABLE sampled AS FROM predictions WHERE key IN ({keys})")
+    label_keys = f"SELECT coalesce({key_sql('label_id')}, key) FROM sampled"
+    row = f"json_array({key_sql('id')}, version, said_number, said_text, true_number, true_text)"
+    found = work.rows(
+        f"WITH predictions AS (FROM sampled), labels AS (FROM main.labels WHERE key IN ({label_keys})), "
+        f"{join_sql(rules, scope)} SELECT window_index, '[' || string_agg({row}) || ']' FROM pairs "
+        "WHERE served GROUP BY window_index"
+    )
+    return {number: body.encode() for number, body in found}
 
 
 def resample_some(connection: Connection, stream: int, length: timedelta, limit: int) -> bool:
@@ -47,16 +81,13 @@ def resample_some(connection: Connection, stream: int, length: timedelta, limit:
         connection.execute(
             _DROP, [{"stream": stream, "number": row.number, "rank": row.rank} for row in rows]
         )
-        _keep(connection, stream, length, ((row.id, row.time, msgspec.Raw(row.features)) for row in rows))
+        keep_features(connection, stream, length, [(r.id, r.time, msgspec.Raw(r.features)) for r in rows])
     return len(rows) == limit
 
 
-def _keep(
-    connection: Connection, stream: int, length: timedelta, rows: Iterable[tuple[str, datetime, Any]]
-) -> None:
+def keep_features(connection: Connection, stream: int, length: timedelta, rows: Sequence[FeatureRow]) -> None:
     windows: dict[int, dict[int, tuple[str, datetime, Any]]] = defaultdict(dict)
-    for row in rows:
-        rank = int.from_bytes(hashlib.blake2b(row[0].encode(), digest_size=7).digest())
+    for row, rank in zip(rows, keys_of([row[0] for row in rows]).tolist(), strict=True):
         windows[window_of(row[1], length)][rank] = row
     for number, ranked in windows.items():
         key = {"stream": stream, "number": number}

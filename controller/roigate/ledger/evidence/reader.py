@@ -4,17 +4,18 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import fsum
+from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, and_, bindparam, case, func, select
+from sqlalchemy import Connection, Result, Table, and_, bindparam, case, func, select
 
-from roigate.evidence.sums import Part, Tally, WindowSums
+from roigate.evidence.sums import NO_VERSION, Part, Tally, WindowSums
 from roigate.ledger.schema.evidence import (
-    examples,
     feature_samples,
     loads,
     streams,
     version_totals,
+    window_samples,
     window_sums,
 )
 from roigate_policies import Window
@@ -23,9 +24,11 @@ _WINDOW_LIST = msgspec.json.Decoder(list[Window])
 TALLY = msgspec.msgpack.Decoder(Tally)
 SUMS = msgspec.msgpack.Decoder(WindowSums)
 _OF_MODEL = streams.c.model == bindparam("model")
-_SETTLED_BASIS = case((streams.c.restated_number.is_(None), streams.c.basis))
-"""NULL while the sums are half restated, so that readers get none."""
-_BASES = select(streams.c.model, _SETTLED_BASIS)
+_SETTLED_BASIS = case(
+    (and_(streams.c.restated_number.is_(None), streams.c.restated_day.is_(None)), streams.c.basis)
+)
+"""NULL while the sums are half recomputed, so that readers get none."""
+_DEFINITIONS = select(streams.c.model, _SETTLED_BASIS)
 SHOWN_BASIS = func.coalesce(
     select(loads.c.id)
     .where(loads.c.model == streams.c.model, loads.c.ready)
@@ -43,9 +46,12 @@ _SHOWN = and_(
 _TELLING_SUMS = select(window_sums.c.number, window_sums.c.sums).where(
     _SHOWN, window_sums.c.number <= bindparam("last"), window_sums.c.plain.is_not(True)
 )
+_LAST_DEFAULTED = func.coalesce(streams.c.default_window, 2**62)
 _WINDOWS = (
     select(window_sums.c.evidence)
     .where(_SHOWN, window_sums.c.number <= bindparam("last"), window_sums.c.evidence.is_not(None))
+    # A window that has yet to get its default labels would seem to hold nothing but events.
+    .where(window_sums.c.number <= select(_LAST_DEFAULTED).where(_OF_MODEL).scalar_subquery())
     .order_by(window_sums.c.number.desc())
     .limit(bindparam("limit"))
 )
@@ -105,7 +111,7 @@ class EvidenceReader:
         totals: dict[str, list[VersionTotals]] = defaultdict(list)
         for model, version, packed in sorted(self._connection.execute(query)):
             tally = TALLY.decode(packed)
-            if tally.rows:
+            if tally.rows and version != NO_VERSION:
                 loss = fsum(tally.losses.get(version, ())) if tally.labelled else None
                 totals[model].append(VersionTotals(version, _count(tally.rows), _count(tally.labelled), loss))
         return dict(totals)
@@ -117,37 +123,44 @@ class EvidenceReader:
             or 0
         )
 
+    def unversioned(self, model: str) -> float:
+        """Predictions that name no version, from a time for which `versions` names none either."""
+        query = _TOTALS.where(_OF_MODEL, version_totals.c.version == NO_VERSION)
+        return sum(
+            _count(TALLY.decode(row.tally).rows) for row in self._connection.execute(query, {"model": model})
+        )
+
     def loading(self, model: str) -> bool:
         """Whether a file is being applied, so that the model's sums are about to change."""
         return self._connection.scalar(_LOADING, {"model": model}) is not None
 
-    def outdated(self, bases: Mapping[str, str]) -> list[str]:
-        """Those of the given models whose sums are not, or not yet all, on the given basis."""
-        stored = self._connection.execute(_BASES).all()
-        return [model for model, basis in stored if bases.get(model, basis) != basis]
+    def outdated(self, definition_hashes: Mapping[str, str]) -> list[str]:
+        """Those of the given models whose sums are not, or not yet all, under the given definition."""
+        stored = self._connection.execute(_DEFINITIONS).all()
+        return [model for model, found in stored if definition_hashes.get(model, found) != found]
 
-    def is_outdated(self, model: str, basis: str) -> bool:
-        row = self._connection.execute(_BASES.where(_OF_MODEL), {"model": model}).first()
-        return row is not None and row[1] != basis
+    def is_outdated(self, model: str, definition_hash: str) -> bool:
+        row = self._connection.execute(_DEFINITIONS.where(_OF_MODEL), {"model": model}).first()
+        return row is not None and row[1] != definition_hash
 
     def features(self, model: str, first: int, last: int) -> list[SampledRow]:
-        """The sample of the windows from `first` to `last`, both included."""
-        from roigate.ledger.evidence.rows import EXAMPLE
+        """The sample of served rows in the windows from `first` to `last`, both included."""
 
-        sample = feature_samples.c
-        same_id = and_(examples.c.stream == sample.stream, examples.c.id == sample.id)
-        query = (
-            select(sample.number, sample.features, examples.c.body)
-            .select_from(
-                feature_samples.join(streams, streams.c.number == sample.stream).join(examples, same_id)
+        def of_windows(table: Table) -> Result[Any]:
+            mine = (_OF_MODEL, table.c.stream == streams.c.number, table.c.number.between(first, last))
+            return self._connection.execute(
+                select(table).where(*mine).order_by(table.c.number), {"model": model}
             )
-            .where(_OF_MODEL, sample.number.between(first, last))
-            .order_by(sample.number, sample.rank)
-        )
-        return [
-            SampledRow(window, msgspec.msgpack.decode(features), EXAMPLE.decode(body).label)
-            for window, features, body in self._connection.execute(query, {"model": model})
-        ]
+
+        packed = {(row.number, row.rank): row.features for row in of_windows(feature_samples)}
+        with_features, found = {number for number, _ in packed}, []
+        for window, body in ((row.number, row.body) for row in of_windows(window_samples).all()):
+            for key, version, *values in sorted(msgspec.json.decode(body), key=lambda row: row[0]):
+                if (features := packed.get((window, key))) or window not in with_features:
+                    said, true = (text or number for number, text in (values[:2], values[2:]))
+                    named = msgspec.msgpack.decode(features) if features else {}
+                    found.append(SampledRow(window, named, true, said, version or None))
+        return found
 
 
 def _count(terms: list[float]) -> float:

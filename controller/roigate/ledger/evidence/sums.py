@@ -1,7 +1,8 @@
 """Keeps each window's sums, the evidence that ticks read, and each version's totals in step."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Literal
 
 import msgspec
 from sqlalchemy import Connection, bindparam, select
@@ -11,12 +12,12 @@ from roigate.ledger.evidence.reader import SUMS, TALLY
 from roigate.ledger.schema.evidence import version_totals, window_sums
 from roigate.ledger.upsert import upsert
 
-_WINDOWS_AT_ONCE = 5_000
-_STORED = select(window_sums.c.number, window_sums.c.sums).where(
-    window_sums.c.stream == bindparam("stream"),
-    window_sums.c.basis == bindparam("basis"),
-    window_sums.c.number.in_(bindparam("numbers", expanding=True)),
-)
+_AT_ONCE = 5_000
+"""SQLite takes only so many parameters in one statement."""
+_NUMBER = window_sums.c.number
+_MINE = (window_sums.c.stream == bindparam("stream"), window_sums.c.basis == bindparam("basis"))
+_STORED = select(_NUMBER, window_sums.c.sums).where(*_MINE, _NUMBER.in_(bindparam("numbers", expanding=True)))
+_BETWEEN = select(_NUMBER).where(*_MINE, _NUMBER.between(bindparam("first"), bindparam("last")))
 _TOTALS = select(version_totals.c.version, version_totals.c.tally).where(
     version_totals.c.stream == bindparam("stream"),
     version_totals.c.basis == bindparam("basis"),
@@ -24,49 +25,52 @@ _TOTALS = select(version_totals.c.version, version_totals.c.tally).where(
 )
 
 
-def update_sums(
-    connection: Connection, stream: int, basis: str, changes: Mapping[int, Sums], *, reported: bool = False
-) -> None:
-    """Add changes to the sums of raw rows or, if `reported`, replace the sums of `losses` records."""
-    numbers = list(changes)
-    # SQLite takes only so many parameters in one statement.
-    for start in range(0, len(numbers), _WINDOWS_AT_ONCE):
-        some = {number: changes[number] for number in numbers[start : start + _WINDOWS_AT_ONCE]}
-        _update(connection, stream, basis, some, reported)
+class StoredSums:
+    """One stream's, under one definition of its loss and window."""
 
+    def __init__(self, connection: Connection, stream: int, definition_hash: str) -> None:
+        self._connection, self._key = connection, {"stream": stream, "basis": definition_hash}
 
-def _update(
-    connection: Connection, stream: int, basis: str, changes: Mapping[int, Sums], reported: bool
-) -> None:
-    key = {"stream": stream, "basis": basis}
-    stored = {row.number: row.sums for row in connection.execute(_STORED, {**key, "numbers": list(changes)})}
-    totals: dict[str, Tally] = defaultdict(Tally)
-    rows = []
-    for number, change in changes.items():
-        sums = SUMS.decode(stored[number]) if number in stored else WindowSums()
-        for (version, _, _), tally in sums.fullest.own.items():
-            totals[version].add(tally, -1)
-        if reported:
-            sums.reported = change
-        else:
-            sums.joined.add(change)
-        fullest = sums.fullest
-        for (version, _, _), tally in fullest.own.items():
-            totals[version].add(tally)
-        window = fullest.evidence(number)
-        rows.append(
-            {
-                **key,
-                "number": number,
-                "evidence": window and msgspec.json.encode(window).decode(),
-                "sums": msgspec.msgpack.encode(sums),
-                "plain": window is None or fullest.is_plain(window),
+    def numbers(self, first: int, last: int) -> list[int]:
+        return list(self._connection.scalars(_BETWEEN, {**self._key, "first": first, "last": last}))
+
+    def replace(
+        self,
+        source: Literal["joined", "reported"],
+        sums: Mapping[int, Sums],
+        is_final: Callable[[int], bool] = lambda _: False,
+    ) -> bool:
+        """Says whether anything changed. A final window keeps any sums that it has."""
+        numbers, changed = list(sums), False
+        totals: dict[str, Tally] = defaultdict(Tally)
+        for start in range(0, len(numbers), _AT_ONCE):
+            some = numbers[start : start + _AT_ONCE]
+            stored = {
+                r.number: r.sums for r in self._connection.execute(_STORED, {**self._key, "numbers": some})
             }
-        )
-    upsert(connection, window_sums, rows)
-    for version, packed in connection.execute(_TOTALS, {**key, "versions": list(totals)}):
-        totals[version].add(TALLY.decode(packed))
-    rows = [
-        {**key, "version": name, "tally": msgspec.msgpack.encode(tally)} for name, tally in totals.items()
-    ]
-    upsert(connection, version_totals, rows)
+            rows = []
+            for number in some:
+                before = SUMS.decode(stored[number]) if number in stored else WindowSums()
+                after = msgspec.structs.replace(before, **{source: sums[number]})
+                if after == before or (before.joined.own and is_final(number)):
+                    continue
+                for sign, each in ((-1, before), (1, after)):
+                    for version, tally in each.totals():
+                        totals[version].add(tally, sign)
+                window = after.fullest.evidence(number)
+                row = {"evidence": window and msgspec.json.encode(window).decode()}
+                row["plain"] = window is None or after.fullest.is_plain(window)  # type: ignore[assignment]
+                rows.append({**self._key, **row, "number": number, "sums": msgspec.msgpack.encode(after)})
+            upsert(self._connection, window_sums, rows)
+            changed |= bool(rows)
+        self._add_totals(totals)
+        return changed
+
+    def _add_totals(self, totals: dict[str, Tally]) -> None:
+        versions = list(totals)
+        for start in range(0, len(versions), _AT_ONCE):
+            some = {**self._key, "versions": versions[start : start + _AT_ONCE]}
+            for version, packed in self._connection.execute(_TOTALS, some):
+                totals[version].add(TALLY.decode(packed))
+        rows = [{**self._key, "version": v, "tally": msgspec.msgpack.encode(t)} for v, t in totals.items()]
+        upsert(self._connection, version_totals, rows)

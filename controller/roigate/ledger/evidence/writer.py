@@ -1,230 +1,174 @@
-"""Applies one model's records inside a transaction: raw rows, sums and versions change together."""
+"""Changes one model's records and sums, inside one transaction."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from itertools import groupby
 from typing import Any
+from uuid import uuid4
 
 import msgspec
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import delete, insert
 
-from roigate.domain.calendar import window_of, window_start
+from roigate.domain.calendar import window_of
 from roigate.domain.errors import InputError
-from roigate.domain.records import EARLIEST, LATEST, Kind, Label, LossRecord, Prediction
-from roigate.evidence.join import (
-    DAY_US,
-    Changes,
-    EvidenceRules,
-    Example,
-    Receipt,
-    micros,
-    score,
-    with_labels,
-    with_predictions,
-)
-from roigate.evidence.sums import reported_sums
-from roigate.evidence.values import shown
-from roigate.ledger.evidence import rows as rows_module
-from roigate.ledger.evidence.feature_samples import resample_some, sample_features
-from roigate.ledger.evidence.rows import Examples
-from roigate.ledger.evidence.sums import update_sums
-from roigate.ledger.schema.evidence import example_days, loss_records, streams
+from roigate.domain.records import EARLIEST, Kind
+from roigate.evidence.classes import Classes, class_fault, decode_classes
+from roigate.evidence.join import DAY_US, EvidenceRules, Receipt, micros
+from roigate.evidence.sums import Sums
+from roigate.ledger.evidence.feature_samples import keep_features, resample_some
+from roigate.ledger.evidence.reported import ReportedLosses
+from roigate.ledger.evidence.rows.comparison import changed_days
+from roigate.ledger.evidence.rows.days import Days, days_of_windows, sharing_a_window
+from roigate.ledger.evidence.rows.delivery import RowDelivery
+from roigate.ledger.evidence.rows.keys import distinct_days
+from roigate.ledger.evidence.rows.segments import Segments
+from roigate.ledger.evidence.rows.summing import Summed
+from roigate.ledger.evidence.streams import change_stream, stream_of
+from roigate.ledger.evidence.sums import StoredSums
+from roigate.ledger.schema.evidence import streams, window_samples
 from roigate.ledger.transaction import SqlTransaction
 from roigate.ledger.upsert import upsert
 
-_STREAM = select(streams).where(streams.c.model == bindparam("model"))
-_BEFORE_ALL = (-(2**31), 0)
-_DAYS = select(example_days).where(
-    example_days.c.stream == bindparam("stream"),
-    example_days.c.day.between(bindparam("first"), bindparam("last")),
-)
-_LOSSES = select(*(loss_records.c[field] for field in LossRecord.__struct_fields__)).where(
-    loss_records.c.stream == bindparam("stream"),
-    loss_records.c.time >= bindparam("start"),
-    loss_records.c.time < bindparam("end"),
-)
+PAGE = 5_000
 
 
 class EvidenceWriter:
-    """Opening it under another loss or window begins to restate the sums, and `recompute_some` goes on.
-
-    Each example names the basis that it is counted on, so records can be applied in between.
-    """
+    """Opening it under another loss or window hides the model's sums, until `Ingestor.recompute` is done."""
 
     def __init__(self, tx: SqlTransaction, model: str, rules: EvidenceRules, now: datetime) -> None:
         self._tx, self._connection, self._model, self._rules = tx, tx.connection, model, rules
         self._today = micros(now) // DAY_US
-        basis: dict[str, Any] = {"basis": rules.basis, "window_us": rules.window_us}
-        row = self._connection.execute(_STREAM, {"model": model}).first()
-        if row is None:
+        definition: dict[str, Any] = {"basis": rules.definition_hash, "window_us": rules.window_us}
+        if (stream := stream_of(self._connection, model)) is None:
             tx.models.add([model], now)
-            self._connection.execute(insert(streams), {"model": model, **basis})
-            row = self._connection.execute(_STREAM, {"model": model}).one()
-        self.number: int = row.number
-        self.examples = Examples(self._connection, self.number)
-        windows_us = msgspec.json.decode(row.bases) if row.bases else {row.basis: row.window_us}
-        windows_us[rules.basis] = rules.window_us
-        self._bases: list[tuple[str, int]] = list(windows_us.items())
-        self._restated: tuple[int | None, int | None] = row.restated_day, row.restated_number
-        if row.basis != rules.basis:
-            self.set(**basis, bases=msgspec.json.encode(windows_us).decode())
-            self._restated = _BEFORE_ALL
-            # In this transaction, so that a loss that does not suit the records is refused whole.
-            self.recompute_some()
+            self._connection.execute(insert(streams), {"model": model, "epoch": uuid4().hex, **definition})
+            stream = stream_of(self._connection, model)
+        self.stream, self.days = stream, Days(self._connection, stream.number)
+        self._sums = StoredSums(self._connection, stream.number, rules.definition_hash)
+        self._reported = ReportedLosses(self._connection, stream.number, rules.window, self._sums)
+        if stream.basis != rules.definition_hash:
+            # Sums from a snapshot of before this revision will be turned away.
+            self.set(**definition, summed_revision=self.days.next_revision(), default_window=None)
+            self.set(restated_day=0, restated_number=window_of(EARLIEST, rules.window))
+            self.set(classes=None, classes_counted=False)
+            self.days.change(None, self.days.next_revision())
+            self._connection.execute(delete(window_samples).where(window_samples.c.stream == stream.number))
+            self.stream = stream_of(self._connection, model)
+            tx.models.touch(model)
+        self.segments = Segments(self._connection, self.stream)
 
-    def apply(self, kind: Kind, records: Sequence[Any]) -> Receipt:
-        """The records must have passed `record_checks.faults`."""
-        receipt = Receipt(received=len(records))
-        if kind != "labels":
-            names = self._tx.versions.spellings(self._model, {record.version for record in records})
-            for record in records if names else ():
-                record.version = names.get(record.version, record.version)
-        if records:
-            appliers = {"predictions": self._predictions, "labels": self._labels, "losses": self._losses}
-            if kind == "versions":
-                self._tx.versions.add_records(self._model, records)
-            else:
-                appliers[kind](records, receipt)  # type: ignore[operator]
-        receipt.stored = receipt.received - receipt.unchanged - receipt.expired
+    def set(self, **changes: Any) -> None:
+        change_stream(self._connection, self.stream.number, **changes)
+
+    def begin_delivery(self, number: int) -> RowDelivery:
+        closed = sharing_a_window(self.days.sealed(), self._rules.window_us)
+        versions = self._tx.versions.numeric_names(self._model)
+        return RowDelivery(
+            self._rules, number, self._today, self.segments.index("predictions"), closed, versions
+        )
+
+    def apply(self, delivery: RowDelivery, load: str | None = None) -> None:
+        """Make its rows count. With a `load`, its segments have been staged under that name."""
+        new = [segment for segments in delivery.segments.values() for segment in segments]
+        keep_features(self._connection, self.stream.number, self._rules.window, delivery.features)
+        if not new:
+            return
+        changed: set[int] | None = changed_days(delivery, self.segments.index("predictions"))
+        own = {day for each in delivery.segments["predictions"] for day in distinct_days(each.entries)}
+        if self._add_classes(delivery.classes):
+            changed = None
+        revision = self.days.next_revision()
+        if load is None:
+            for segment in new:
+                self.segments.add(segment, revision=revision)
+        else:
+            self.segments.publish(load, revision)
+        unversioned = any(version is None for version, _ in delivery.first_seen)
+        self.days.received(own if load is None else own - self.days.sealed(), self._today, unversioned)
+        self.days.change(None if changed is None else changed | own, revision)
+        self._notice(delivery.first_seen)
+
+    def check_classes(self, new: Classes) -> None:
+        if fault := class_fault(decode_classes(self.stream.classes), new, self._rules.loss):
+            raise InputError(f"{fault}. Nothing was stored")
+
+    def add_summaries(self, kind: Kind, records: Sequence[Any]) -> Receipt:
+        """`losses` or `versions`, which must have passed `validation.faults`."""
+        names = self._tx.versions.spellings(self._model, {record.version for record in records})
+        for record in records if names else ():
+            record.version = names.get(record.version, record.version)
+        if kind == "versions":
+            distinct = len({record.serving_from for record in records})
+            receipt = Receipt(len(records), distinct, len(records) - distinct)
+            self._tx.versions.add_records(self._model, records)
+        else:
+            receipt = self._reported.add(records)
+            latest_first = sorted(records, key=lambda each: each.time, reverse=True)
+            self._notice({(each.version, each.shadow): each.time for each in latest_first if each.rows})
         if receipt.stored:
             self._tx.models.touch(self._model)
         return receipt
 
-    def recompute_some(self) -> bool:
-        """Move a few thousand rows to the present basis, and say whether more may be left.
+    def replace_sums(self, first: int, last: int, sums: Mapping[int, Sums]) -> None:
+        """Put these in place of the sums of raw rows, in the windows from `first` to `last`.
 
-        Expired rows' sums stay on the old basis, should it come back.
+        A window that has lost raw rows to retention keeps its sums.
         """
-        (day, number), length = self._restated, self._rules.window
-        if number is None:
+        sealed, window_us = self.days.sealed(), self._rules.window_us
+        emptied = dict.fromkeys(self._sums.numbers(first, last), Sums())
+        within = {number: each for number, each in sums.items() if first <= number <= last}
+        if self._sums.replace(
+            "joined", emptied | within, lambda n: not sealed.isdisjoint(days_of_windows(n, n, window_us))
+        ):
+            self._tx.models.touch(self._model)
+
+    def store(self, summed: Summed) -> None:
+        """Unless a later snapshot has been summed meanwhile."""
+        if summed.revision < self.stream.summed_revision:
+            return
+        samples = window_samples.c
+        for first, last in summed.spans:
+            self.replace_sums(first, last, summed.sums)
+            of_span = (samples.stream == self.stream.number, samples.number.between(first, last))
+            self._connection.execute(delete(window_samples).where(*of_span))
+        rows = [
+            {"stream": self.stream.number, "number": n, "body": body} for n, body in summed.samples.items()
+        ]
+        upsert(self._connection, window_samples, rows)
+        self.days.summed(summed.revision)
+        state = {"unmatched_labels": summed.unmatched_labels, "default_window": summed.last_due_window}
+        state["restated_day"] = None
+        if any(getattr(self.stream, name) != value for name, value in state.items()):
+            self._tx.models.touch(self._model)
+        self.set(**state, summed_revision=summed.revision)
+        if summed.classes is not None:
+            # Classes that came during the count are kept. Those that are counted twice do no harm.
+            since = decode_classes(self.stream.classes if self.stream.revision > summed.revision else None)
+            classes = summed.classes.plus(since)
+            self.set(classes=msgspec.json.encode(classes).decode(), classes_counted=True)
+            if classes.reading(self._rules.loss) != summed.classes.reading(self._rules.loss):
+                self.days.change(None, self.days.next_revision())
+
+    def recompute_some(self) -> bool:
+        """Bring some sampled features or `losses` records to a new definition. Says whether more are left."""
+        if (number := self.stream.restated_number) is None:
             return False
-        if day is not None:
-            page, last = self.examples.after(day, number)
-            self._store(page, page)
-            day, number = last or (None, window_of(EARLIEST, length))
-        if day is None and not resample_some(self._connection, self.number, length, rows_module.PAGE):
-            number = self._report_from(number)
-        self._restated = day, number
-        self.set(restated_day=day, restated_number=number)
-        self._tx.models.touch(self._model)
+        if not resample_some(self._connection, self.stream.number, self._rules.window, PAGE):
+            number = self._reported.sum_from(number, PAGE)
+            self.set(restated_number=number)
         return number is not None
 
-    def set(self, **changes: Any) -> None:
-        self._connection.execute(update(streams).where(streams.c.number == self.number).values(changes))
+    def _add_classes(self, new: Classes) -> bool:
+        """Says whether the rows that were summed already must be read in another way."""
+        if not (new.predictions or new.labels):
+            return False
+        known = decode_classes(self.stream.classes)
+        both = known.plus(new)
+        self.set(classes=msgspec.json.encode(both).decode())
+        return both.reading(self._rules.loss) != known.reading(self._rules.loss)
 
-    def _predictions(self, records: Sequence[Prediction], receipt: Receipt) -> None:
-        times = [record.time for record in records]
-        first, last = (micros(time) // DAY_US for time in (min(times), max(times)))
-        days = self._connection.execute(_DAYS, {"stream": self.number, "first": first, "last": last}).all()
-        if sealed := {day.day for day in days if day.sealed}:
-            records = [record for record in records if micros(record.time) // DAY_US not in sealed]
-            receipt.expired = receipt.received - len(records)
-        known = self.examples.get([record.id for record in records])
-        changed = with_predictions(known, records, self._rules.sample_rate, receipt)
-        self._store(known, changed)
-        sent = {first} if first == last else {micros(record.time) // DAY_US for record in records}
-        noted = sealed | {day.day for day in days if day.received_day >= self._today}
-        note = {"stream": self.number, "received_day": self._today, "sealed": False, "emptied": False}
-        upsert(self._connection, example_days, [{**note, "day": day} for day in sent - noted])
-        sample_features(self._connection, self.number, self._rules.window, records)
-        self._notice_versions(records)
-
-    def _labels(self, records: Sequence[Label], receipt: Receipt) -> None:
-        known = self.examples.get([record.id for record in records])
-        self._store(known, with_labels(known, records, receipt))
-
-    def _store(self, known: dict[str, Example], changed: dict[str, Example]) -> None:
-        before = [known[id] for id in changed if id in known] if known else []
-        changes = Changes(self._rules.window_us)
-        changes.count(self._rebase(before, changed) if len(self._bases) > 1 else before, -1.0)
-        score(changed.values(), self._rules.loss)
-        changes.count(changed.values(), 1.0)
-        self.examples.put(changed, self._today)
-        update_sums(self._connection, self.number, self._rules.basis, changes.windows)
-        unmatched = len([1 for each in changed.values() if not each.answers])
-        if more := unmatched - len([1 for each in before if not each.answers]):
-            self.set(unmatched_labels=streams.c.unmatched_labels + more)
-
-    def _losses(self, records: Sequence[LossRecord], receipt: Receipt) -> None:
-        windows = {window_of(record.time, self._rules.window) for record in records}
-        known = self._loss_records(windows)
-        changed = {}
-        for record in records:
-            key = record.time, record.version
-            if known.get(key) == record:
-                receipt.unchanged += 1
-            else:
-                known[key] = changed[key] = record
-        rows = [{"stream": self.number, **msgspec.structs.asdict(record)} for record in changed.values()]
-        upsert(self._connection, loss_records, rows)
-        self._report(known.values())
-        self._notice_versions([record for record in records if record.rows])
-
-    def _loss_records(self, windows: Collection[int]) -> dict[tuple[datetime, str], LossRecord]:
-        found = {}
-        # Consecutive windows are read in one query.
-        for _, run in groupby(enumerate(sorted(windows)), key=lambda pair: pair[1] - pair[0]):
-            numbers = [number for _, number in run]
-            start, end = (
-                window_start(number, self._rules.window) for number in (numbers[0], numbers[-1] + 1)
-            )
-            for row in self._connection.execute(_LOSSES, {"stream": self.number, "start": start, "end": end}):
-                found[row.time, row.version] = LossRecord(*row)
-        return found
-
-    def _report(self, records: Iterable[LossRecord]) -> None:
-        windows = defaultdict(list)
-        for record in records:
-            windows[window_of(record.time, self._rules.window)].append(record)
-        sums = {number: reported_sums(within) for number, within in windows.items()}
-        update_sums(self._connection, self.number, self._rules.basis, sums, reported=True)
-
-    def _notice_versions(self, records: Sequence[Prediction] | Sequence[LossRecord]) -> None:
-        times = defaultdict(list)
-        for record in records:
-            times[record.version, record.shadow].append(record.time)
-        for (version, shadow), seen in times.items():
-            self._tx.versions.notice(self._model, version, min(seen), None if shadow else min(seen))
-
-    def _report_from(self, first: int) -> int | None:
-        """Sum the `losses` records of some whole windows. Returns the next window, if more may follow."""
-        length = self._rules.window
-        span = {"stream": self.number, "start": window_start(first, length), "end": LATEST}
-        far = self._connection.scalar(
-            _LOSSES.order_by(loss_records.c.time).offset(rows_module.PAGE).limit(1), span
-        )
-        following = None if far is None else window_of(far, length) + 1
-        span["end"] = LATEST if following is None else window_start(following, length)
-        self._report([LossRecord(*row) for row in self._connection.execute(_LOSSES, span)])
-        return following
-
-    def _rebase(self, before: list[Example], changed: dict[str, Example]) -> list[Example]:
-        """Take the examples out of the sums of earlier bases. Returns those that are on the present one."""
-        by_basis = defaultdict(list)
-        for example in before:
-            by_basis[example.basis].append(example)
-        present = self._bases.index((self._rules.basis, self._rules.window_us))
-        current = by_basis.pop(present, [])
-        if by_basis:
-            self._check(changed)
-        for place, counted in by_basis.items():
-            basis, window_us = self._bases[place]
-            old = Changes(window_us)
-            old.count(counted, -1.0)
-            update_sums(self._connection, self.number, basis, old.windows)
-        for example in changed.values():
-            example.basis = present
-        return current
-
-    def _check(self, page: dict[str, Example]) -> None:
-        loss = self._rules.loss
-        for id, example in page.items():
-            checks = [("prediction", each.value, loss.check_prediction) for each in example.answers]
-            checks += [] if example.label is None else [("label", example.label, loss.check_label)]
-            for field, value, check in checks:
-                if fault := check(value):
-                    raise InputError(
-                        f"the loss of {self._model} cannot become {loss.name}: the stored {field} "
-                        f"{shown(value)} of id {id!r} {fault}. Put the loss back, or rename the model"
-                    )
+    def _notice(self, first_seen: Mapping[Any, datetime]) -> None:
+        for (version, shadow), time in first_seen.items():
+            if version is not None and self._tx.versions.notice(
+                self._model, version, time, None if shadow else time
+            ):
+                self._tx.models.touch(self._model)

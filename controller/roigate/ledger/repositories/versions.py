@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, select, update
 from roigate.domain.identifiers import identifier, version_names
 from roigate.domain.records import VersionRecord
 from roigate.domain.state import Deployment, VersionEntry
+from roigate.ledger.evidence.rows.days import note_deployments
 from roigate.ledger.schema.control import deployments, versions
 from roigate.ledger.upsert import upsert
 
@@ -20,6 +21,7 @@ _OF_MODEL = select(*(versions.c[field.name] for field in fields(VersionEntry))).
 _LATEST = _OF_MODEL.order_by(versions.c.trained_at.desc(), versions.c.name.desc()).limit(bindparam("limit"))
 _NAMED = _OF_MODEL.where(versions.c.name.in_(bindparam("names", expanding=True)))
 _ROW = select(versions).where(versions.c.model == bindparam("model"), versions.c.name == bindparam("name"))
+_NUMERIC = select(versions.c.name).where(versions.c.model == bindparam("model"), versions.c.name < ":")
 _DEPLOYMENTS = select(deployments.c.version, deployments.c.serving_from).where(
     deployments.c.model == bindparam("model")
 )
@@ -53,6 +55,10 @@ class Versions:
         names = select(versions.c.name).where(versions.c.model == model)
         return version_names(numbers, self._connection.scalars(names).all()) if numbers else {}
 
+    def numeric_names(self, model: str) -> list[str]:
+        """Those that may have another spelling, and a few more."""
+        return list(self._connection.scalars(_NUMERIC, {"model": model}))
+
     def deployments(self, model: str) -> list[Deployment]:
         rows = self._connection.execute(_DEPLOYMENTS.order_by(deployments.c.serving_from), {"model": model})
         return [Deployment(**row._asdict()) for row in rows]
@@ -69,17 +75,18 @@ class Versions:
         }
         upsert(self._connection, versions, [{"model": model, **row}])
 
-    def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> None:
-        """Evidence names this version. That dates it only until a job or a deployment does."""
+    def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> bool:
+        """Evidence names this version. That dates it only until a job or a deployment does. True if news."""
         row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
         if row is not None:
             seen_at = row.trained_at if row.job_id or row.declared else min(seen_at, row.trained_at)
             times = [time for time in (served_at, row.first_served_at) if time is not None]
             served_at = row.first_served_at if row.declared else min(times, default=None)
             if (seen_at, served_at) == (row.trained_at, row.first_served_at):
-                return
+                return False
         changes = {"model": model, "name": name, "trained_at": seen_at, "first_served_at": served_at}
         upsert(self._connection, versions, [changes])
+        return True
 
     def deploy(self, model: str, deployment: Deployment) -> None:
         """A version that only the evidence has dated keeps that date, or a rollback would make it new."""
@@ -101,6 +108,8 @@ class Versions:
         sent = {record.serving_from: record.version for record in records}
         rows = [{"model": model, "serving_from": time, "version": name} for time, name in sent.items()]
         upsert(self._connection, deployments, rows)
+        if new := [time for time, name in sent.items() if stored.get(time) != name]:
+            note_deployments(self._connection, model, min(new))
         firsts = {name: time for time, name in sorted((stored | sent).items(), reverse=True)}
         named = {record.version: record.serving_from for record in records}
         for name, time in named.items():

@@ -14,27 +14,44 @@ streams = Table(
     Column("window_us", BigInteger, nullable=False),
     Column("unmatched_labels", BigInteger, nullable=False, default=0),
     Column("expired_at", Time),
-    # Each basis and window that it has had, as JSON. NULL until the first change.
-    Column("bases", Text),
-    # How far restating has got: the last example's day and number, then no day and the next window of
-    # `losses` records, then neither.
+    # The classes of its predictions and labels, as JSON. Unless counted, only those of recent deliveries.
+    Column("classes", Text),
+    Column("classes_counted", Boolean, default=True),
+    # The sums are hidden unless both are NULL. The day is 0 while raw rows wait to be summed under a new
+    # loss or window, or cannot be summed. The number is the next window of `losses` records to be summed.
     Column("restated_day", Integer),
     Column("restated_number", BigInteger),
+    # It changes whenever raw rows are dropped.
+    Column("epoch", Text),
+    Column("revision", BigInteger, nullable=False, server_default="0"),
+    Column("summed_revision", BigInteger, nullable=False, server_default="0"),
+    # The last window whose rows have been given the default label.
+    Column("default_window", BigInteger),
     Index("streams_by_model", "model", unique=True),
 )
 
-# Rows are appended in order of arrival, so only the narrow index of ids is written at random places.
-examples = Table(
-    "examples",
+segments = Table(
+    "segments",
     metadata,
     Column("number", Serial, primary_key=True),
     Column("stream", Integer, nullable=False),
-    Column("id", Text, nullable=False),
-    Column("day", Integer),
+    Column("kind", Text, nullable=False),
+    # The stream's revision that added it. NULL while a load has it staged.
+    Column("revision", BigInteger),
+    Column("load", Text),
+    Column("rows", Integer, nullable=False),
+    Column("days", Text, nullable=False),
     Column("received_day", Integer, nullable=False),
+    Column("parquet", Boolean, nullable=False),
+    Index("segments_by_revision", "stream", "kind", "revision"),
+)
+
+segment_bodies = Table(
+    "segment_bodies",
+    metadata,
+    Column("segment", Serial, primary_key=True, autoincrement=False),
+    Column("entries", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
-    Index("examples_by_id", "stream", "id", unique=True),
-    Index("examples_by_day", "stream", "day"),
 )
 
 example_days = Table(
@@ -45,6 +62,10 @@ example_days = Table(
     Column("received_day", Integer, nullable=False),
     Column("sealed", Boolean, nullable=False),
     Column("emptied", Boolean, nullable=False),
+    # The revision that last changed it. NULL once that has been summed.
+    Column("changed", BigInteger),
+    # Whether some of its predictions name no version.
+    Column("unversioned", Boolean),
 )
 
 loss_records = Table(
@@ -89,6 +110,14 @@ feature_samples = Table(
     Column("id", Text, nullable=False),
     Column("time", Time, nullable=False),
     Column("features", LargeBinary, nullable=False),
+)
+
+window_samples = Table(
+    "window_samples",
+    metadata,
+    Column("stream", Integer, primary_key=True, autoincrement=False),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("body", LargeBinary, nullable=False),
 )
 
 loads = Table(

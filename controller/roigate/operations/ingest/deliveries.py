@@ -87,7 +87,11 @@ class DeliveryProcessor:
         if not self._is_queue and (model := str(delivery.model)) not in self._rules_by_model:
             records = self._app.config.models[model].records.model_dump_json()
             rules = self._app.evidence_rules
-            parts = (records, rules[model].basis if model in rules else None, self._source.skip_bad_rows)
+            parts = (
+                records,
+                rules[model].definition_hash if model in rules else None,
+                self._source.skip_bad_rows,
+            )
             self._rules_by_model[model] = digest(ascii(parts))
         return self._rules_by_model.get(str(delivery.model), "")
 

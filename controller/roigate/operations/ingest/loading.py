@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
@@ -41,7 +40,7 @@ def load_deliveries(
         raise InputError("only files can be read together")
     if isinstance(content, bytes):
         records = decode_batch(kind, content, getattr(settings.columns, kind))
-        app.ingestor.put(model, kind, records, now, claim=claim)
+        app.ingestor.put(model, kind, records, now, claim=claim, defer=True)
         return
     from roigate.sources.files.record_file import RecordFile
     from roigate.tables.files import TableFile, TableFiles
@@ -49,8 +48,8 @@ def load_deliveries(
     address = delivery.address
     table = TableFiles(address, [TableFile(*each) for each in paths], unrelated=True)
     file = RecordFile(table, kind, settings, app.ingestor.rules[model].loss, skip_bad_rows, address)
-    receipts = app.ingestor.load(model, file.batches(), now, claim=claim)
-    receipt = asdict(receipts.get(kind, Receipt()))
+    receipts = app.ingestor.load(model, file.batches(), now, claim=claim, defer=True)
+    receipt = receipts.get(kind, Receipt()).counts()
     log("file taken", source=source, file=address, files=len(paths), model=model, kind=kind, records=receipt)
     if file.skipped:
         log("rows skipped", logging.WARNING, file=address, rows=file.skipped, faults=file.first_faults)

@@ -70,6 +70,8 @@ def _round(
                 del unfinished[name]
         # Counted from the first step's end, so that a slow listing still leaves time to take files.
         deadline = deadline or time.monotonic() + ROUND_SECONDS
+    if polls and not app.closed:
+        app.ingestor.sum_new_rows(app.config.models, now)
     if not app.closed:
         _report(app, family, polls, failures, now)
     return polls, not unfinished

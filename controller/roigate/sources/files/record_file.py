@@ -2,23 +2,30 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from roigate.domain.errors import InputError
-from roigate.domain.records import RECORD_TYPES, Kind, Record
+from roigate.domain.records import RECORD_TYPES, Kind, Record, required_fields
 from roigate.domain.settings.records import RecordSettings
 from roigate.evidence.json_batches import DECODERS, explained
 from roigate.evidence.losses import Loss
+from roigate.evidence.record_table import RecordTable
 from roigate.evidence.validation import MAX_RECORDS, faults, too_many_versions
+from roigate.evidence.values import UNKNOWN_MARKS
+from roigate.sources.files.plain_rows import plain_rows
 from roigate.sources.files.record_fields import Field, Fields
 from roigate.tables.cells import Cells, quoted
+from roigate.tables.column_names import named_cell
 from roigate.tables.files import TableFiles
+from roigate.tables.numbers import is_missing
 from roigate.tables.open import open_cells
 
-_MEMORY_MB = 200
+_MEMORY_MB = 400
+_DEFAULTS = {"shadow": "false", "weight": "1"}
 _BATCH_CHARACTERS = 4 << 20
 _FAULTS_SHOWN = 5
 
@@ -38,47 +45,64 @@ class RecordFile:
     first_faults: list[str] = field(default_factory=list)
     unused_columns: list[str] = field(default_factory=list)
 
-    def batches(self) -> Iterator[tuple[Kind, list[Record]]]:
+    def batches(self) -> Iterator[tuple[Kind, list[Record] | RecordTable]]:
         """Raises InputError at a bad row, which may come after good batches: stage them until the end."""
         names: Mapping[str, str] = getattr(self.settings.columns, self.kind)
         expected = [names.get(name, name) for name in RECORD_TYPES[self.kind].__struct_fields__]
-        source, versions, good = self.name or str(self.path), set[str](), 0
+        expected += self.settings.features if self.kind == "predictions" else ()
+        source, versions, good = self.name or str(self.path), set[str | None](), 0
         with open_cells(self.path, source, self.settings.format, expected, memory_mb=_MEMORY_MB) as cells:
             if not cells.names and not cells.one("FROM cells"):
                 return
-            self._check_cells(cells, names)
-            # In order of id, a large file is written to the ledger's index from end to end, and not
-            # all over it. The records of one id keep their order.
-            rows = cells.database.execute(
-                "SELECT line, record FROM checked WHERE fault IS NULL ORDER BY id, line"
+            fields, rows = self._check_cells(cells, names)
+            table, rest = None, "checked"
+            if rows > MAX_RECORDS and self.kind in ("predictions", "labels"):
+                table, rest = plain_rows(cells, self.kind, fields, self.loss), "doubtful"
+                versions.update(version for version, _ in table.first_seen)
+            pairs = ", ".join(f'{quoted(name)}, "{name}"' for name in fields)
+            if "version" not in fields and self.kind == "predictions":
+                pairs += ", 'version', NULL"
+            query = (
+                f"SELECT line, json_object({pairs})::VARCHAR FROM {rest} WHERE fault IS NULL ORDER BY line"
             )
-            for batch in _cut(iter(lambda: rows.fetchmany(250), [])):
+            found = cells.database.execute(query)
+            for batch in chain(_cut(iter(lambda: found.fetchmany(250), [])), [[]]):
                 records = self._records(cells, batch)
                 if fault := too_many_versions(self.kind, records, versions):
                     raise InputError(f"{source} has {fault}")
                 good += len(records)
-                yield self.kind, records
+                if records:
+                    yield self.kind, records
+            if table:
+                good += len(table)
+                yield self.kind, table
         if self.skipped and not good:
             raise InputError(f"{source} has no good row. {self.first_faults[0]}")
 
-    def _check_cells(self, cells: Cells, names: Mapping[str, str]) -> None:
+    def _check_cells(self, cells: Cells, names: Mapping[str, str]) -> tuple[list[str], int]:
+        """Makes the table `checked`: each row's line, fault and fields. Returns the fields, and its size."""
         if not cells.names:
             raise InputError(f"{cells.name} holds no JSON object with a field in it")
         reader = Fields(cells, self.kind, names, self.loss)
         found: dict[str, Field] = {}
-        for each in msgspec.structs.fields(RECORD_TYPES[self.kind]):
-            if each.name == "features" and self.settings.features:
-                found[each.name] = reader.features(self.settings.features)
-            elif read := reader.read(each.name, each.required):
-                default = "NULL" if each.required or each.default is None else each.default
-                found[each.name] = Field(f"coalesce({read.value}, {default})", read.fault)
+        for name in RECORD_TYPES[self.kind].__struct_fields__:
+            if name == "features" and self.settings.features:
+                found[name] = reader.features(self.settings.features)
+            elif read := reader.read(name, name in required_fields(self.kind)):
+                found[name] = read
         self.unused_columns = [name for name in cells.names if name not in reader.used]
-        pairs = ", ".join(f"{quoted(name)}, {each.value}" for name, each in found.items())
-        cells.database.execute(
-            f"CREATE TABLE checked AS SELECT line, {found['id'].value if 'id' in found else 0} AS id, "
-            f"coalesce(fault, {', '.join(each.fault for each in found.values())}) AS fault, "
-            f"json_object({pairs})::VARCHAR AS record FROM cells; DROP TABLE IF EXISTS fields"
-        )
+        absent = {name: each.absent for name, each in found.items()}
+        if "label" in found and not self.loss.takes_classes("label"):
+            cell, marks = named_cell(cells, names.get("label", "label"), set()), tuple(sorted(UNKNOWN_MARKS))
+            absent["label"] = f"CASE WHEN NOT {is_missing(str(cell), marks)} THEN {absent['label']} END"
+        values = ", ".join(f"{each.value} AS v_{name}" for name, each in found.items())
+        why = ", ".join(f"CASE WHEN v_{name} IS NULL THEN {fault} END" for name, fault in absent.items())
+        shown = ", ".join(f'coalesce(v_{name}, {_DEFAULTS.get(name, "NULL")}) AS "{name}"' for name in found)
+        ((rows,),) = cells.database.execute(
+            f"CREATE TABLE checked AS SELECT line, coalesce(fault, {why}) AS fault, {shown} "
+            f"FROM (SELECT *, {values} FROM cells)"
+        ).fetchall()
+        cells.database.execute("DROP TABLE IF EXISTS fields")
         bad = cells.database.execute(
             f"SELECT line, fault FROM checked WHERE fault IS NOT NULL ORDER BY line LIMIT {_FAULTS_SHOWN}"
         ).fetchall()
@@ -91,6 +115,7 @@ class RecordFile:
                 # Such rows are not bad, and skipping them would drop good evidence.
                 raise InputError(f"{cells.where(ambiguous[0])}: {ambiguous[1]}")
             self._refuse(cells, bad, count)
+        return list(found), rows
 
     def _records(self, cells: Cells, batch: list[tuple[int, str]]) -> list[Record]:
         type, bad = RECORD_TYPES[self.kind], []

@@ -1,0 +1,1 @@
+"""Raw predictions and labels: their segments, the index of their ids, and summing them."""
