@@ -89,6 +89,14 @@ def test_windows_without_labels_are_not_taken_to_have_lost_nothing(site):
     assert "29 windows without labels" in found.notes[0]
 
 
+def test_the_comparison_ends_where_the_records_do(site):
+    s = gated(site, days=21)
+    s.now += 300 * DAY
+    found = saved(s)
+    assert (found.until.date(), found.scheduled_retrains) == ((START + 21 * DAY).date(), 3)
+    assert found.loss_usd == pytest.approx(LOSS_USD_PER_CYCLE, rel=0.01)
+
+
 def test_a_dry_run_is_not_in_charge_and_its_runs_save_nothing(site):
     s = gated(site, days=21, dry_run=True)
     assert (saved(s).since, saved(s).total_usd) == (None, None)
@@ -121,8 +129,12 @@ def test_a_daemon_counts_from_its_first_live_decision_with_failures_and_scoring(
         s.tick(HOUR)
     job = s.jobs()[-1]
     with s.app.ledger.write() as tx:
-        tx.jobs.add(replace(job, id="scored", kind="score", version="", outcome=_costing(job, 8.0)))
-    s.now += 21 * DAY
+        tx.jobs.add(
+            replace(
+                job, id="scored", kind="score", version="", scored={7: ("v1",)}, outcome=_costing(job, 8.0)
+            )
+        )
+    s.tick(21 * DAY)
     found = saved(s)
     assert (found.since, found.retrains, found.scheduled_retrains) == (START + 12 * HOUR, 1, 3)
     assert (found.scheduled_usd, found.scoring_usd, found.cash_usd) == (150, 8, 150 - 2 * 50 - 8)

@@ -17,7 +17,7 @@ from roigate.audit.savings.ageing import SMOOTHING_WINDOWS, LossCells
 from roigate.audit.savings.counterfactual import LossDifference, loss_difference
 from roigate.audit.savings.results import NOT_IN_CHARGE, ModelSavings
 from roigate.audit.summary import NO_PRICE
-from roigate.domain.calendar import ORIGIN, window_of
+from roigate.domain.calendar import ORIGIN, window_of, window_start
 from roigate.domain.formatting import counted
 
 MIN_WINDOWS = 2 * SMOOTHING_WINDOWS + 1
@@ -28,11 +28,14 @@ MAX_UNLABELLED = 100_000
 
 
 def compare(history: History, since: datetime | None = None) -> ModelSavings:
-    """From `since`, or else from when roigate took charge, until now."""
+    """From `since`, or else from when roigate took charge, until now or the end of the records."""
     settings, since = history.settings, since or history.in_charge_since
-    found = ModelSavings(model=history.model, since=since)
     if since is None:
-        return replace(found, missing=NOT_IN_CHARGE)
+        return ModelSavings(model=history.model, since=None, missing=NOT_IN_CHARGE)
+    found = ModelSavings(model=history.model, since=since, until=max(_end(history), since))
+    if found.until and found.until < history.now:
+        found = replace(found, notes=(f"It ends with the records, on {found.until:%Y-%m-%d}.",))
+        history = replace(history, now=found.until)
     if not (settings.slots or history.gate_answers):
         return replace(found, missing="No `schedule` is set, so there is nothing to compare with.")
 
@@ -69,7 +72,7 @@ def compare(history: History, since: datetime | None = None) -> ModelSavings:
         total_usd=cash_usd + loss_usd,
         low_usd=cash_usd + loss_usd - margin_usd,
         high_usd=cash_usd + loss_usd + margin_usd,
-        notes=tuple(_notes(history, start, margin_usd)),
+        notes=(*found.notes, *_notes(history, start, margin_usd)),
     )
 
 
@@ -109,6 +112,23 @@ def schedule_loss(history: History, start: datetime, paid: Sequence[PaidRetrain]
     evidence = LossCells(windows.astype(np.intp), dated, losses)
     cycles = [span // length for span in (WEEK, DAY) if not span % length]
     return loss_difference(evidence, indexes.astype(np.intp), traffic, served, scheduled, cycles)
+
+
+def _end(history: History) -> datetime:
+    """Now, unless nothing has been heard for long: then nobody knows what was retrained since."""
+    length, last = history.settings.window, history.last_decision
+    labelled = [
+        window_start(window.index + 1, length) - timedelta.resolution for window in history.windows[-1:]
+    ]
+    signs = [
+        *(version.trained_at for version in history.versions[-1:]),
+        *(job.created_at for job in history.jobs[-1:] if job.status != "rehearsed"),
+        *(answer.next_slot - timedelta.resolution for answer in history.gate_answers[-1:]),
+        *([last.time] if last and last.quote and last.quote.launches else []),
+    ]
+    expected = [*signs, *(time + history.settings.label_delay for time in labelled)]
+    silent = expected and history.now - max(expected) > max(MAX_QUIET, 3 * length)
+    return max([*signs, *labelled]) if silent else history.now
 
 
 def _slots(history: History, paid: Sequence[PaidRetrain], start: datetime) -> list[datetime]:

@@ -13,6 +13,7 @@ class ModelSavings:
     model: str
     since: datetime | None
     """None if roigate is not in charge yet, and no time was given."""
+    until: datetime | None = None
     retrains: int | None = None
     scheduled_retrains: int | None = None
     scheduled_usd: float | None = None
