@@ -62,7 +62,7 @@ def fleet_savings(
 def quick_savings(app: App, tx: SqlTransaction, names: list[str], now: datetime) -> SavingsReport | None:
     """Or, where that would take long, the total that the daemon last stored. None if there is none."""
     stored, models = _stored(tx), list[ModelSavings]()
-    if stored and len(names) > MAX_QUICK_MODELS:
+    if len(names) > MAX_QUICK_MODELS:
         return stored
     deadline = time.thread_time() + QUICK_SECONDS
     for name in names:

@@ -23,8 +23,8 @@ MIN_VOLATILITY = 0.01
 MIN_CYCLES = 8
 """A weekly or daily pattern is taken out once the logs span so many of its cycles."""
 PAIR_SHARE_OF_VOLATILITY = 0.1
-# Errors stay correlated after whitening, so each kind of observation counts for less than one.
-SERIES_WEIGHT, PAIR_WEIGHT = 0.25, 0.5
+# Errors stay correlated after whitening, so each observation counts for less than one.
+OBSERVATION_WEIGHT = 0.5
 SHORTEST_TIME_CONSTANT, TIME_CONSTANT_RATIO = 2.0, 4.0
 SMOOTHING_WINDOWS = 4
 PRIOR_OBSERVATIONS = 3
@@ -95,14 +95,18 @@ def fit_ageing(cells: LossCells, cycles: Sequence[int]) -> AgeingFit:
     volatility = sqrt(_slow_variance(series[:, 0]) + PAIR_SHARE_OF_VOLATILITY * lasting + MIN_VOLATILITY**2)
     priors = _priors(len(time_constants), volatility)
 
-    coefficients = priors[0][0]
+    # Starting from a straight line keeps a steady rise from being whitened away as autocorrelation.
+    line, coefficients = series[:, -2], np.zeros(series.shape[1] - 1)
+    coefficients[-2] = line @ series[:, 0] / (line @ line + _TINY)
     for _ in range(_ITERATIONS):  # Feasible generalised least squares.
         errors = _errors(series, coefficients)
         whitened = _whitened(series, errors - errors.mean())
         variance = _mean_square(_errors(whitened, coefficients), PRIOR_OBSERVATIONS, MIN_VOLATILITY**2)
         pair_variance = pairs.variance(_errors(pairs.differences, coefficients), prior=0.3 * errors.var())
-        moments = SERIES_WEIGHT * whitened.T @ whitened / variance
-        moments += PAIR_WEIGHT * (pairs.differences.T * pairs.weights) @ pairs.differences / pair_variance
+        moments = OBSERVATION_WEIGHT * whitened.T @ whitened / variance
+        moments += (
+            OBSERVATION_WEIGHT * (pairs.differences.T * pairs.weights) @ pairs.differences / pair_variance
+        )
         coefficients, covariance = _posterior(priors, moments)
 
     errors, pair_errors = _errors(series, coefficients), _errors(pairs.differences, coefficients)
