@@ -20,7 +20,7 @@ POOLING = 0.65
 HALF_TRUST_EVIDENCE = 30.0
 """With this much `pair_evidence`, half of the error is judged from the comparisons of versions."""
 SLOW_SHARE = 0.125
-ERROR_FACTORS = (1.0, 1.0, 0.25)
+ERROR_FACTORS = (1.0, 1.3, 0.2)
 """Turn `LossDifference.variances` into the square of half a 90% range. They are fitted on real streams."""
 
 
