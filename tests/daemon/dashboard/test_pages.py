@@ -49,7 +49,7 @@ def test_the_fleet_shows_state_next_retrain_spend_and_saving(page, start):
         "watching",
         "c\nnewest is 1d old",
         "≈ in 2d\n2026-03-04 00:00",
-        "$0.00",
+        "$25.00",
         "no schedule",
     ]
     expect(page.locator("#facts")).to_contain_text("of $50.00; includes $7.00 reserved")
