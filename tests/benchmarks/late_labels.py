@@ -40,7 +40,7 @@ class Logs:
 
 def logs_of(stream, *, broken):
     """A break turns a classifier's answers round, and adds three times the usual error to a forecast."""
-    size = min(len(stream.y) // (END + HORIZONS), 200) if stream.classes else 24
+    size = min(len(stream.y) // (END + HORIZONS), 100) if stream.classes else 24
     random, models = np.random.default_rng(0), {}
 
     def rows(first, last=None):

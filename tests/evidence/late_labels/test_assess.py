@@ -5,7 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from tests.evidence.late_labels.worlds import NEVER, classifier, forecaster
+from tests.evidence.late_labels.worlds import HORIZONS, NEVER, chargebacks, classifier, forecaster
 
 LAGS = {
     "positives first": lambda random, _, positive, __: np.where(
@@ -178,3 +178,20 @@ def test_only_complete_windows_are_given_on_request():
     for rules in ({"correct": False}, {"additive": False}):
         used, labels = world.assess(**rules)
         assert (used, labels.waiting) == (world.windows[:40], 20)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_late_labels_are_noticed_where_only_a_sample_ever_gets_one(timed):
+    def lags(random, index, positive, flagged):
+        return np.where(
+            random.random(len(positive)) < 0.4, chargebacks(random, index, positive, flagged), NEVER
+        )
+
+    world = classifier(lags, timed=timed, rows=4_000)
+    used, labels = world.assess()
+    assert labels.corrected + labels.waiting == 20
+    assert abs(world.error(used[-18:])) < 0.1, "three standard errors of such a sample"
+    horizons = forecaster(
+        lags=lambda random, _: np.where(random.random(1_400) < 0.6, HORIZONS, NEVER), timed=timed
+    )
+    assert abs(horizons.error(horizons.assess()[0][-10:])) < 0.04

@@ -10,6 +10,7 @@ from roigate.evidence.late_labels.matrix import MatrixCell, WindowMatrices
 from roigate_policies import Window
 
 NEVER = 10**6
+HORIZONS = np.repeat(np.arange(1, 15), 100)
 
 
 @dataclass
@@ -89,11 +90,11 @@ def classifier(lags=chargebacks, *, now=60, rows=2_000, timed=True, seed=0, shad
 def forecaster(*, now=60, timed=True, seed=0, level=lambda _: 1.0, lags=None, shadow_from=None):
     """100 series at 14 horizons. The error grows with the horizon, and a flat shadow's does not."""
     random, world = np.random.default_rng(seed), World(now, timed)
-    horizons, no_class = np.repeat(np.arange(1, 15), 100), np.full(1_400, -1)
+    no_class = np.full(1_400, -1)
     for index in range(now):
         errors = np.abs(random.normal(size=1_400))
-        answers = {"v1": (no_class, level(index) * errors * horizons)}
+        answers = {"v1": (no_class, level(index) * errors * HORIZONS)}
         if shadow_from is not None and index >= shadow_from:
             answers["flat"] = (no_class, errors * 6)
-        world.add(index, no_class, horizons if lags is None else lags(random, index), answers)
+        world.add(index, no_class, HORIZONS if lags is None else lags(random, index), answers)
     return world

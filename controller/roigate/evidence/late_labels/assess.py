@@ -74,9 +74,6 @@ def assess(
             "labelled, set records.default_label and label_delay."
         )
         return [], LateLabels(waiting=len(windows), note=note)
-    if plateau.sampled and len(young) > 1 and count < max(MIN_COMPLETE, len(young) / 3):
-        note = "Even the oldest windows are still getting labels, so none is used until they level off."
-        return [], LateLabels(waiting=len(windows), note=note)
 
     complete, unfair = _without_unfair(complete, read, plateau)
     if not young:
@@ -91,6 +88,9 @@ def assess(
         same_mix = not _other_mix(served_cells(young[-8:], matrices), corrector.served)
         if same_mix and is_smaller_sample(young, complete, _STEADY_FOR // rules.length):
             return [*complete, *young], LateLabels(unfair=unfair, note=_left_out(unfair).strip())
+    if plateau.sampled and len(young) > 1 and count < max(MIN_COMPLETE, len(young) / 3):
+        note = "Even the oldest windows are still getting labels, so none is used until they level off."
+        return [], LateLabels(waiting=len(windows), note=note)
 
     estimated: list[Window] = []
     if rules.correct and rules.additive:
