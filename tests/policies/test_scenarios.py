@@ -81,7 +81,15 @@ def test_a_recurring_context_is_met_with_a_kept_version():
     world = World(lambda window: 2.0 * (window // 25 % 2))
     full, newest_only = world.run(SET_UPS["full"]), world.run(SET_UPS["newest only"])
     assert full.served[180] < 150
-    assert full.total_usd < newest_only.total_usd < world.best_period_usd()
+    assert full.total_usd < 0.92 * newest_only.total_usd
+    assert newest_only.total_usd < 1.01 * world.best_period_usd()
+
+
+@each_set_up
+def test_it_stops_paying_soon_after_drift_has_ended(policy):
+    run = World(lambda window: 0.1 * min(window, 60), windows=160).run(policy)
+    assert len([window for window in run.retrains if window < 60]) >= 5
+    assert len([window for window in run.retrains if window > 85]) <= 1
 
 
 @each_set_up

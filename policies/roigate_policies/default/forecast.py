@@ -1,176 +1,154 @@
-"""What a fresh version would save, and whether that is worth its price."""
+"""What a fresh version of each recipe would save, which recipe is best, and whether it is worth its price."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from math import exp, sqrt
-from typing import Any
+from math import hypot, pi, sqrt
 
 import numpy as np
 
-from roigate_policies.api import Snapshot
-from roigate_policies.default.loss_matrix import Floats, LossMatrix, fading
-from roigate_policies.default.loss_statistics import LossStatistics
-from roigate_policies.default.tuning import (
-    EXCESS_LOSS_BY_PERSISTENCE,
-    HORIZON_POWER,
-    LONG_FORGETTING_FACTOR,
-    MEDIUM_FORGETTING_FACTOR,
-    SHORT_FORGETTING_FACTOR,
-    UNTRIED_RISK,
-    USUAL_VOLATILITY,
-    Tuning,
-)
-from roigate_policies.history import Version
+from roigate_policies.api import Recipe, Snapshot
+from roigate_policies.default.constants import Constants
+from roigate_policies.default.excess_loss import ExcessLoss
+from roigate_policies.default.loss_model import LossModel, ageing, mean_ageing
+from roigate_policies.default.observations import Floats, Observations
 
-_MAX_DELAY = 3
-"""The longest label delay in the traces that `by_delay` was fitted on."""
-_FRESH_WINDOWS = 4
-_AHEAD = np.unique(np.r_[0:64, np.geomspace(64, 20_000, 120).round()])
-"""The waits, in windows, among which the next retrain is looked for."""
+_WAITS = np.unique(np.r_[0:24, np.geomspace(24, 20_000, 72).round()])
+"""In windows. The next retrain is looked for among these."""
+_Z_90 = 1.645
+_INTERVAL_HORIZONS = 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RetrainForecast:
-    """Retraining now."""
+    """Retraining now, by the best recipe."""
 
-    staleness_usd: float
-    """Saved per window."""
+    recipe: Recipe
+    saving_usd: float
+    """Per window. Negative where a fresh version is expected to be worse, and would have to serve."""
     horizon: float
     """The windows of that saving which are credited to this retrain, and not to the next."""
     error_usd: float
     """Half the width of a 90% interval for the whole saving."""
+    exploration_usd: float
+    """What it is worth to learn more about this recipe."""
     wait: int | None
-    """Windows until a retrain is expected to pay. None if it is not in sight."""
-    shown: bool
-    """Losses seen, and not only the chance of a luckier version, justify serving the new one untried."""
-    fresh: dict[str, Any] | None
-    """To be handed back with the next snapshot."""
+    """Windows until a retrain is expected to pay. None if that is not in sight."""
+    expected_better: bool
+    """Otherwise all of its worth lies in the chance that it turns out so."""
+
+    @property
+    def net_usd(self) -> float:
+        return self.saving_usd * self.horizon - self.recipe.price_usd
 
 
 def forecast_retrain(
     snapshot: Snapshot,
-    evidence: LossMatrix,
-    statistics: LossStatistics,
-    tuning: Tuning,
+    seen: Observations,
+    model: LossModel,
+    excess: ExcessLoss,
+    constants: Constants,
     *,
+    incumbent: int,
+    incumbent_loss: float,
     reusing: bool,
-    fresh: dict[str, Any] | None,
 ) -> RetrainForecast:
-    version, began = _judged(snapshot, reusing)
-    losses = evidence.best if reusing else evidence.served
-    level = evidence.mean(losses, tuning.forgetting_factor)
-    # With a pool, the windows that came too late for the newest version's training count as well.
-    unlearned = began - snapshot.label_delay if reusing else began
-    excess_loss = _excess_loss(snapshot, evidence, statistics, tuning, losses, began, unlearned)
-    fresh = _fresh_loss(evidence, losses, version, began, fresh)
-    lasting = np.full(len(_AHEAD), _lasting_rise(evidence, statistics, losses, fresh))
+    """`incumbent` is the version to beat. Arrays have a row for each recipe and a column for each wait."""
+    recipes = snapshot.recipes or (Recipe("", snapshot.retrain_usd, snapshot.training_windows),)
+    share_usd = seen.usd * excess.per_share
+    offers = [(each.price_usd, each.training_windows) for each in recipes]
+    table = np.array([(*offer, *_last_of(number, snapshot, model)) for number, offer in enumerate(offers)])
+    price_usd, training, since_last, inherited = table.T[:, :, None]
+    offset, slope = model.offset[: len(recipes), None], model.slope[: len(recipes), None]
+    horizon = _horizon(snapshot, model, constants, share_usd, reusing)
 
-    # A gate cannot come back next window, so it looks to the middle of its wait.
-    ahead = _AHEAD + max(snapshot.wait_windows - 1, 0) / 2
-    age = max(snapshot.window - version.trained_at, 0) + ahead
-    steadiness = exp(tuning.by_spikiness * statistics.spikiness)
-    ageing = steadiness * tuning.decay_share * statistics.decay * age**tuning.age_power
-    version_variance = steadiness * tuning.spread_share * statistics.spread * np.sqrt(age)
-    share = np.maximum(ageing, 0) + version_variance
-    # A run of easy windows is not expected to put off the next retrain for long.
-    saving = level * np.minimum(share, tuning.max_share) + (
-        excess_loss * 0.9**_AHEAD if excess_loss < 0 else excess_loss
-    )
-    saving = np.maximum(saving, 0)
-    horizon = np.maximum(tuning.horizon * age**HORIZON_POWER, snapshot.wait_windows)
+    # A version shares data with the last of its recipe, so it resembles that one until time has passed.
+    novelty = 1 - constants.correlation_windows / (since_last + _WAITS + constants.correlation_windows)
+    age = np.maximum(snapshot.window - seen.trained_at[incumbent], 0)
+    # Drift can end, so what the last retrain really changed limits what is expected of the next.
+    ceiling = 2 * model.last_gain * np.sqrt(age + _WAITS + 1)
+    version_sd = np.minimum(model.recent_sd * novelty, ceiling / 2)
+    own_slope, aged = model.slope[model.recipe[incumbent]], mean_ageing(age + _WAITS, horizon)
+    fresh_ageing = mean_ageing(training, horizon)
+    to_beat = incumbent_loss + own_slope * (aged - ageing(age))
+    to_beat -= np.maximum(own_slope * (aged - fresh_ageing[0]) - ceiling, 0)
+    # A run of easy or hard windows passes.
+    to_beat += excess.removed(snapshot.window + snapshot.label_delay) * constants.fast_forgetting**_WAITS
+    drift = constants.drift_with_pool if reusing else constants.drift
+    lead_when_new = to_beat - offset - (1 - novelty) * inherited + drift * version_sd
+    lead = lead_when_new - slope * fresh_ageing
+    # With a pool, a version that turns out worse does not serve: this approximates the mean of max(lead, 0).
+    share = (lead + np.hypot(lead, version_sd * sqrt(2 / pi))) / 2 if reusing else lead
+    saving_usd = seen.usd * np.minimum(share * excess.per_share, excess.level)
 
-    # The break-even rule, for retrains that cost many windows of loss: a rise that has lasted will last.
-    lasted = (snapshot.window - (fresh["since"] if fresh else snapshot.window) + ahead) / 2
-    if not reusing:
-        # With no pool to fall back on, so will a decay that retrain after retrain has confirmed.
-        confirmed = level * np.minimum(statistics.steady_decay * age, 1)
-        larger = confirmed * age / 2 > lasting * lasted
-        lasting, lasted = np.where(larger, confirmed, lasting), np.where(larger, age / 2, lasted)
-    longer = lasting * lasted > saving * horizon
-    gain = np.where(longer, lasting * lasted, saving * horizon)
+    recipe_sd = _recipe_sd(model, int(model.recipe[incumbent]), fresh_ageing[:, 0])[:, None]
+    exploration = constants.exploration * recipe_sd
+    # Recipes are compared over a whole interval between retrains, of which the horizon is a part.
+    interval = _INTERVAL_HORIZONS * horizon
+    worth = lead_when_new - slope * mean_ageing(training, interval) + exploration
+    picks = (worth * share_usd - price_usd / interval).argmax(axis=0)
+    picked = picks, np.arange(len(_WAITS))
+    saving_usd, exploration_usd = saving_usd[picked], exploration[picks, 0] * share_usd * horizon
 
-    pays = (gain * evidence.usd > snapshot.retrain_usd) & (snapshot.age + _AHEAD > 0)
-    now = float(max(saving[0], lasting[0]) if longer[0] else saving[0])
-    windows = float(gain[0] / now if now else horizon[0])
-    noise = statistics.volatility * max(level, statistics.usual)
-    # Where loss comes in spikes, a version that looks as good may fail at the next one.
-    risk = UNTRIED_RISK * statistics.spikiness**2 * statistics.usual
+    proven = False
+    for loss, windows in _proven_savings(snapshot, model, excess, incumbent, ceiling):
+        longer = (seen.usd * loss * windows > np.maximum(saving_usd * horizon, 0)) & (windows > horizon)
+        saving_usd = np.where(longer, seen.usd * loss, saving_usd)
+        horizon = np.where(longer, windows, horizon)
+        proven |= bool(longer[0])
+
+    pays = (saving_usd * horizon + exploration_usd > price_usd[picks, 0]) & (snapshot.age + _WAITS > 0)
+    pick, now_usd = int(picks[0]), float(saving_usd[0])
+    noise = constants.error_by_sd * model.recent_sd * float(novelty[pick, 0]) ** 0.5
+    sd_usd = hypot(share_usd * noise, share_usd * recipe_sd[pick, 0], constants.error_by_saving * now_usd)
     return RetrainForecast(
-        staleness_usd=now * evidence.usd,
-        horizon=windows,
-        error_usd=(now + noise) * windows * evidence.usd,
-        wait=int(_AHEAD[pays.argmax()]) if pays.any() else None,
-        shown=bool(longer[0] or level * ageing[0] + excess_loss > risk),
-        fresh=fresh,
+        recipe=recipes[pick],
+        saving_usd=now_usd,
+        horizon=float(horizon[0]),
+        error_usd=_Z_90 * sd_usd * float(horizon[0]),
+        exploration_usd=float(exploration_usd[0]),
+        wait=int(_WAITS[pays.argmax()]) if pays.any() else None,
+        expected_better=proven or bool(lead[pick, 0] > 0),
     )
 
 
-def _judged(snapshot: Snapshot, reusing: bool) -> tuple[Version, int]:
-    """The version whose age counts, and the first window that can show how it does."""
-    newest = snapshot.newest
-    if reusing or newest.first_served is None:
-        return newest, newest.trained_at + snapshot.training_windows
-    # After a rollback that the policy cannot undo, it plans on the older version that really serves.
-    serving = next(version for version in snapshot.versions if version.name == snapshot.serving)
-    return serving, newest.first_served
+def _proven_savings(
+    snapshot: Snapshot, model: LossModel, excess: ExcessLoss, incumbent: int, ceiling: Floats
+) -> Iterator[tuple[Floats | float, Floats]]:
+    """Losses that are beyond doubt, and for how long each is credited. They justify a dear retrain."""
+    if excess.fresh and excess.lasting_rise > 0 and incumbent <= excess.judged:
+        # A rise that has lasted is expected to last as long again.
+        since = max(excess.fresh["since"], snapshot.newest.trained_at)
+        yield excess.lasting_rise, snapshot.window - since + _WAITS
+    if (slope := model.confirmed_slope[model.recipe[incumbent]]) > 0:
+        # Under steady drift a retrain is due when the loss to age, over half that age, equals the price.
+        ages = snapshot.age + _WAITS
+        yield np.minimum(np.minimum(slope * ageing(ages), ceiling) * excess.per_share, excess.level), ages / 2
 
 
-def _excess_loss(
-    snapshot: Snapshot,
-    evidence: LossMatrix,
-    statistics: LossStatistics,
-    tuning: Tuning,
-    losses: Floats,
-    began: int,
-    unlearned: int,
-) -> float:
-    """The part of the present loss, over the usual and over the version's first, that a retrain removes."""
-
-    def excess(start: int, forgetting_factor: float, over: float) -> float:
-        weights = evidence.weights(forgetting_factor)[start:]
-        return float(weights @ (losses[start:] - over)) / max(float(weights.sum()), 1.0)
-
-    excess_loss = excess(evidence.position(unlearned), tuning.forgetting_factor, statistics.usual)
-    removed = tuning.excess_loss_share * excess_loss
-    if (start := evidence.position(began)) < len(losses):
-        early = fading(SHORT_FORGETTING_FACTOR, len(losses) - start)[::-1] * evidence.trust[start:]
-        first = float(early @ losses[start:] / early.sum())
-        removed += tuning.growth_share * max(excess(start, MEDIUM_FORGETTING_FACTOR, first), 0.0)
-    removed *= exp(EXCESS_LOSS_BY_PERSISTENCE * statistics.persistence)
-    removed *= float((statistics.volatility / USUAL_VOLATILITY) ** tuning.by_volatility)
-    removed /= 1 + tuning.by_delay * min(snapshot.label_delay, _MAX_DELAY)
-    # What stands well clear of the noise is a break, and does not pass by itself.
-    return removed + tuning.break_share * max(excess_loss - 2 * statistics.volatility * statistics.usual, 0.0)
+def _last_of(recipe: int, snapshot: Snapshot, model: LossModel) -> tuple[float, float]:
+    """The age and the lasting effect of a recipe's latest version."""
+    made = (model.recipe == recipe).nonzero()[0]
+    if not len(made):
+        return np.inf, 0.0
+    return max(snapshot.window - snapshot.versions[made[-1]].trained_at, 0), model.lasting[made[-1]]
 
 
-def _fresh_loss(
-    evidence: LossMatrix, losses: Floats, version: Version, began: int, stored: dict[str, Any] | None
-) -> dict[str, Any] | None:
-    """What a fresh version should lose. It is stored, since its windows leave the snapshot in time."""
-    if stored and stored["version"] == version.name and began <= stored["since"] < evidence.index[0]:
-        return stored
-    start = evidence.position(began)
-    if len(losses) <= start + _FRESH_WINDOWS:
-        return None
-    loss = evidence.mean(losses, 1.0, slice(start, start + _FRESH_WINDOWS))
-    if start:
-        # A version trained too soon after a break is poor from its first day, and needs a follow-up.
-        loss = min(loss, evidence.mean(evidence.served, LONG_FORGETTING_FACTOR, slice(start)))
-    if stored and stored["version"] == version.name and start < _FRESH_WINDOWS:
-        loss = min(loss, evidence.from_per_row(stored["loss"]))
-    return {"version": version.name, "since": int(evidence.index[start]), "loss": evidence.per_row(loss)}
+def _horizon(
+    snapshot: Snapshot, model: LossModel, constants: Constants, share_usd: float, reusing: bool
+) -> Floats:
+    """Longer where retrains are rare: at a great age, and at a price that dwarfs what is at stake."""
+    at_stake_usd = share_usd * model.residual_sd
+    dearness = snapshot.retrain_usd / at_stake_usd if at_stake_usd else 0.0
+    growth = (np.maximum(snapshot.age + _WAITS, 1) * dearness) ** constants.horizon_power
+    windows: Floats = (constants.horizon_with_pool if reusing else constants.horizon) * growth
+    # A gate cannot come back before its next slot.
+    return np.maximum(windows, max(snapshot.wait_windows, 1.0))
 
 
-def _lasting_rise(
-    evidence: LossMatrix, statistics: LossStatistics, losses: Floats, fresh: dict[str, Any] | None
-) -> float:
-    """How far the loss has stayed above a fresh version's, less two standard errors."""
-    if fresh is None:
-        return 0.0
-    later = slice(min(evidence.position(fresh["since"]) + _FRESH_WINDOWS, len(losses) - 1), None)
-    count = float(evidence.weights(MEDIUM_FORGETTING_FACTOR)[later].sum())
-    error = statistics.volatility * statistics.usual * sqrt(1 / _FRESH_WINDOWS + 1 / count)
-    return (
-        evidence.mean(losses, MEDIUM_FORGETTING_FACTOR, later)
-        - evidence.from_per_row(fresh["loss"])
-        - 2 * error
-    )
+def _recipe_sd(model: LossModel, other: int, aged: Floats) -> Floats:
+    """The posterior deviation of each recipe's loss against the `other`'s, with versions so far aged."""
+    contrast = np.eye(len(aged), len(model.offset))
+    contrast[:, other] -= 1
+    contrast = np.concatenate([contrast, contrast * aged[:, None]], axis=1)
+    variance: Floats = (contrast @ model.covariance * contrast).sum(axis=1)
+    return np.sqrt(np.maximum(variance, 0.0))

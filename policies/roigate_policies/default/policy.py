@@ -1,19 +1,25 @@
 """Serve the best kept version, and retrain when a fresh one would save more than it costs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from pydantic import Field
 
 from roigate_policies.api import Policy, Proposal, Snapshot, State
-from roigate_policies.default import pool
+from roigate_policies.default import loss_model, pool
+from roigate_policies.default.constants import FITTED, Constants
+from roigate_policies.default.excess_loss import ExcessLoss
 from roigate_policies.default.fallback import follow_schedule, why_blind
-from roigate_policies.default.forecast import RetrainForecast, forecast_retrain
-from roigate_policies.default.loss_matrix import LossMatrix
-from roigate_policies.default.loss_statistics import measure
-from roigate_policies.default.serving import Switch, better_version, unscored_challenger
-from roigate_policies.default.tuning import MAX_KEPT, NEWEST_ONLY, REUSING
-from roigate_policies.money import usd
+from roigate_policies.default.forecast import forecast_retrain
+from roigate_policies.default.observations import Observations
+from roigate_policies.default.reasons import why_retrain, why_switch
+from roigate_policies.default.serving import (
+    RECENT_WINDOWS,
+    best_version,
+    forecast_versions,
+    unscored_challenger,
+)
 
 
 class Default(Policy):
@@ -24,99 +30,94 @@ class Default(Policy):
     reuse: bool = Field(default=True, description="Serve an older version when it is the better one.")
     scoring: bool = Field(default=True, description="Pay to score versions that are not serving.")
 
-    def propose(self, snapshot: Snapshot, state: State) -> Proposal:
-        price_usd = snapshot.scoring_usd if self.scoring else None
+    def propose(self, snapshot: Snapshot, state: State, constants: Constants = FITTED) -> Proposal:
+        """Only the fitter passes `constants`."""
         can_switch = self.reuse and snapshot.can_switch
-        evidence = LossMatrix(snapshot) if snapshot.windows else None
-        size = 0
-        if can_switch and price_usd is not None:
-            size = pool.affordable(evidence.loss_usd, price_usd) if evidence else MAX_KEPT
-        dropped = set(state.get("dropped", ()))
-        kept = [] if price_usd is None else pool.keep(snapshot, dropped, size, price_usd)
-        names = tuple(version.name for version in kept)
-        # While it cannot switch, as after a rollback, the pool is not scored, but it is not given up.
-        if can_switch and kept:
-            dropped = {version.name for version in snapshot.versions} - set(names)
-        new_state: dict[str, Any] = {
-            "watched_from": state.get("watched_from", snapshot.window),
-            "dropped": [version.name for version in snapshot.versions if version.name in dropped],
-            "fresh": state.get("fresh"),
-        }
+        if can_switch != snapshot.can_switch or not self.scoring:
+            scoring_usd = snapshot.scoring_usd if self.scoring else None
+            snapshot = replace(snapshot, can_switch=can_switch, scoring_usd=scoring_usd)
+        state = {"watched_from": snapshot.window, "dropped": [], "fresh": None, **state}
         stuck = can_switch and unscored_challenger(snapshot)
-
-        why = why_blind(snapshot)
-        if why or evidence is None:
-            proposal = follow_schedule(snapshot, why or "", new_state["watched_from"])
-            return replace(
-                proposal, serve=snapshot.newest.name if stuck else None, score=names, state=new_state
-            )
-
-        # Scores that the team supplies unasked are evidence too.
-        known = {snapshot.serving, *names, *snapshot.windows[-1].losses}
-        versions = [version for version in snapshot.versions if version.name in known]
-        losses = evidence.of(versions)
-        reusing = size >= 2
-        tuning = REUSING if reusing else NEWEST_ONLY
-        statistics = measure(snapshot, evidence, versions, losses, tuning)
-        switch = better_version(snapshot, evidence, versions, losses, statistics, reusing=reusing)
-        forecast = forecast_retrain(
-            snapshot, evidence, statistics, tuning, reusing=reusing, fresh=new_state["fresh"]
-        )
-
-        retrain = forecast.wait == 0 and not snapshot.training
-        challenger = retrain and reusing and not forecast.shown
-        net_usd = forecast.staleness_usd * forecast.horizon - snapshot.retrain_usd
-        net_range_usd = (net_usd - forecast.error_usd, net_usd + forecast.error_usd)
-        reason = _why_retrain(snapshot, forecast, net_usd, net_range_usd)
-        serve = None
-        if stuck:
-            serve = snapshot.newest.name
-            reason += f" No scores have come for version {serve}, so it serves unjudged."
-        elif challenger:
-            reason += " It is not sure to be better, so it serves only once its scores say so."
-        if switch and not stuck and (challenger or not retrain):
-            serve = switch.version if self.reuse else None
-            reason += _why_switch(snapshot, switch, can_switch)
-        return Proposal(
-            retrain=retrain,
-            reason=reason,
-            serve=serve,
-            challenger=challenger,
-            score=names,
-            net_usd=net_usd,
-            net_range_usd=net_range_usd,
-            staleness_usd=forecast.staleness_usd,
-            next_retrain=None
-            if forecast.wait is None or snapshot.training
-            else snapshot.window + forecast.wait,
-            state={**new_state, "fresh": forecast.fresh},
-        )
+        if why := why_blind(snapshot):
+            score, state = _keep(snapshot, state, pool.MAX_KEPT, None)
+            proposal = follow_schedule(snapshot, why, state["watched_from"])
+            return replace(proposal, serve=snapshot.newest.name if stuck else None, score=score, state=state)
+        return _judge(snapshot, state, constants, stuck=stuck, may_advise=self.reuse)
 
 
-def _why_retrain(
-    snapshot: Snapshot, forecast: RetrainForecast, net_usd: float, net_range_usd: tuple[float, float]
-) -> str:
-    later = ""
-    if snapshot.training:
-        verdict = "A version is being trained"
-    elif forecast.wait == 0:
-        verdict = "Retraining pays"
-    elif forecast.wait is None:
-        verdict = "Retraining does not pay, and no time is in sight when it would"
+def _judge(
+    snapshot: Snapshot, state: State, constants: Constants, *, stuck: bool, may_advise: bool
+) -> Proposal:
+    seen = Observations(snapshot, constants)
+    model = loss_model.fit(snapshot, seen, constants)
+    size = 0
+    if snapshot.scoring_usd is not None:
+        loss_usd = seen.usd * float(seen.usual[-1])
+        at_stake_usd = constants.pool_share * model.residual_sd * loss_usd
+        size = pool.affordable(loss_usd=loss_usd, at_stake_usd=at_stake_usd, scoring_usd=snapshot.scoring_usd)
+    reusing = snapshot.can_switch and size >= 2
+    excess = ExcessLoss(snapshot, seen, model, constants, reusing=reusing, stored=state["fresh"])
+    losses = forecast_versions(snapshot, seen, model, excess)
+
+    # Scores that the team supplies unasked are evidence too.
+    serving, rivals = seen.numbers[snapshot.serving], seen.scored_lately(RECENT_WINDOWS)
+    best = best_version(losses, serving, rivals) if reusing or serving in rivals else serving
+    newest = len(snapshot.versions) - 1
+    if reusing:
+        contenders = {serving, *rivals, *range(excess.judged + 1, newest + 1)}
+        incumbent = min(sorted(contenders), key=losses.long_run.__getitem__)
     else:
-        verdict = "Retraining does not pay yet"
-        wait = f"{forecast.wait:,} window{'s' * (forecast.wait > 1)}"
-        later = f" The saving should grow as the version ages, and cover the cost in about {wait}."
-    low_usd, high_usd = net_range_usd
-    return (
-        f"{verdict}: a fresh version would now save about {usd(forecast.staleness_usd)} a window for "
-        f"{forecast.horizon:,.1f} windows and cost {usd(snapshot.retrain_usd)}, "
-        f"net {usd(net_usd)} (90% range {usd(low_usd)} to {usd(high_usd)}).{later}"
+        incumbent = newest if snapshot.newest.first_served is None else serving
+    forecast = forecast_retrain(
+        snapshot,
+        seen,
+        model,
+        excess,
+        constants,
+        incumbent=incumbent,
+        incumbent_loss=losses.long_run[incumbent],
+        reusing=reusing,
+    )
+
+    retrain = forecast.wait == 0 and not snapshot.training
+    challenger = retrain and reusing and not forecast.expected_better
+    reason, serve = why_retrain(snapshot, forecast), None
+    if stuck:
+        serve = snapshot.newest.name
+        reason += f" No scores have come for version {serve}, so it serves unjudged."
+    elif challenger:
+        reason += " It is not sure to be better, so it serves only once its scores say so."
+    if best != serving and not stuck and (challenger or not retrain):
+        name = snapshot.versions[best].name
+        serve = name if may_advise else None
+        saving_usd = (losses.next_window[serving] - losses.next_window[best]) * excess.per_share * seen.usd
+        reason += " " + why_switch(snapshot, name, saving_usd, can_switch=snapshot.can_switch)
+    score, state = _keep(snapshot, state, size, losses.long_run, serve)
+    return Proposal(
+        retrain=retrain,
+        reason=reason,
+        recipe=forecast.recipe.name if snapshot.recipes else None,
+        serve=serve,
+        challenger=challenger,
+        score=score,
+        net_usd=forecast.net_usd,
+        net_range_usd=(forecast.net_usd - forecast.error_usd, forecast.net_usd + forecast.error_usd),
+        staleness_usd=max(forecast.saving_usd, 0.0),
+        next_retrain=None if forecast.wait is None or snapshot.training else snapshot.window + forecast.wait,
+        state={**state, "fresh": excess.fresh},
     )
 
 
-def _why_switch(snapshot: Snapshot, switch: Switch, can_switch: bool) -> str:
-    lead = (
-        f"Version {switch.version} should lose {usd(switch.saving_usd)} a window less than {snapshot.serving}"
-    )
-    return f" {lead}, so it takes over." if can_switch else f" {lead}: consider serving it."
+def _keep(
+    snapshot: Snapshot, state: State, size: int, losses: Sequence[float] | None, serve: str | None = None
+) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """The versions to score, and the state with those that are given up for good."""
+    dropped = set(state["dropped"])
+    names: tuple[str, ...] = ()
+    if (scoring_usd := snapshot.scoring_usd) is not None and snapshot.can_switch:
+        names = pool.keep(snapshot, dropped, size, scoring_usd, losses, serve or snapshot.serving)
+        dropped = {version.name for version in snapshot.versions}.difference(names)
+    elif scoring_usd is not None:
+        # While it cannot switch, as after a rollback, most of the pool is not scored, but none is given up.
+        names = pool.keep(snapshot, dropped, min(size, pool.MIN_KEPT), scoring_usd, None, snapshot.serving)
+    return names, {**state, "dropped": [each.name for each in snapshot.versions if each.name in dropped]}

@@ -1,39 +1,46 @@
 """Which versions are worth the price of scoring."""
 
 from collections.abc import Collection, Sequence
-from math import inf, sqrt
+from math import sqrt
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.tuning import KEPT_PER_ROOT_PRICE, MAX_KEPT
-from roigate_policies.history import Version
 
+MIN_KEPT = 3
+"""Enough to learn how versions differ. Only a policy that can switch between them gains from more."""
+MAX_KEPT = 12
+_LEARNING_SHARE = 0.02
+"""The most that scoring for the sake of learning may cost, as a share of the loss."""
 _ROI_SHARE = 0.2
 """The most that measuring a retrain's ROI may cost, as a share of a retrain."""
 
 
-def affordable(loss_usd: float, scoring_usd: float) -> int:
+def affordable(*, loss_usd: float, at_stake_usd: float, scoring_usd: float) -> int:
     """How many versions to keep. Each further one adds less to the choice, and costs as much."""
-    return int(min(KEPT_PER_ROOT_PRICE * sqrt(loss_usd / scoring_usd), MAX_KEPT)) if scoring_usd else MAX_KEPT
+    if not scoring_usd:
+        return MAX_KEPT
+    to_learn = min(1 + _LEARNING_SHARE * loss_usd / scoring_usd, MIN_KEPT)
+    return int(min(max(sqrt(at_stake_usd / scoring_usd), to_learn), MAX_KEPT))
 
 
-def keep(snapshot: Snapshot, dropped: Collection[str], size: int, scoring_usd: float) -> list[Version]:
-    """About `size` versions, oldest first, spaced geometrically in age."""
-    needed = {snapshot.serving, snapshot.newest.name, *_yardstick(snapshot, scoring_usd)}
-    kept = [version for version in snapshot.versions if version.name in needed or version.name not in dropped]
-    while len(kept) > size:
-        spare = [position for position, version in enumerate(kept) if version.name not in needed]
-        if not spare:
-            break
-        del kept[min(spare, key=lambda position: _hole(snapshot.window, kept, position))]
-    return kept
-
-
-def _hole(window: int, kept: Sequence[Version], position: int) -> float:
-    """The ratio of ages that dropping a version would leave between its neighbours."""
-    if not position:
-        return inf
-    older, newer = (max(window - kept[position + side].trained_at, 0) + 1 for side in (-1, 1))
-    return older / newer
+def keep(
+    snapshot: Snapshot,
+    dropped: Collection[str],
+    size: int,
+    scoring_usd: float,
+    losses: Sequence[float] | None,
+    serving: str,
+) -> tuple[str, ...]:
+    """About `size` versions, oldest first: those with the least `losses`, or without these the newest."""
+    versions = snapshot.versions
+    needed = {serving, snapshot.newest.name, *_yardstick(snapshot, scoring_usd)}
+    if size > 1:
+        # A version is not given up before its first labels are due.
+        due = snapshot.window - 1 - snapshot.label_delay
+        needed.update(version.name for version in versions[-MAX_KEPT:] if version.trained_at > due)
+    spare = [n for n, each in enumerate(versions) if each.name not in needed and each.name not in dropped]
+    spare.sort(key=losses.__getitem__ if losses else int.__neg__)
+    needed.update(versions[number].name for number in spare[: max(size - len(needed), 0)])
+    return tuple(version.name for version in versions if version.name in needed)
 
 
 def _yardstick(snapshot: Snapshot, scoring_usd: float) -> list[str]:

@@ -1,73 +1,41 @@
-"""Which version should serve."""
+"""What each version is expected to lose, and which should serve."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from math import exp
-
-import numpy as np
 
 from roigate_policies.api import Snapshot
-from roigate_policies.default.loss_matrix import Floats, LossMatrix
-from roigate_policies.default.loss_statistics import LossStatistics
-from roigate_policies.default.tuning import (
-    HEAD_START,
-    MEDIUM_FORGETTING_FACTOR,
-    RECORD_BY_PERSISTENCE,
-    RECORD_WEIGHT,
-    REUSING,
-    SWITCH_MARGIN,
-)
-from roigate_policies.history import Version
+from roigate_policies.default.excess_loss import ExcessLoss
+from roigate_policies.default.loss_model import LossModel
+from roigate_policies.default.observations import Observations
 
 RECENT_WINDOWS = 3
 """A score older than this many known windows is no ground for a switch."""
+SWITCH_MARGIN = 0.015
+"""The share of the loss that a version must be expected to save before it takes over."""
 
 
 @dataclass(frozen=True, slots=True)
-class Switch:
-    version: str
-    saving_usd: float
-    """Per window."""
+class VersionForecasts:
+    """By version, as shares of the loss. Only their differences mean anything."""
+
+    next_window: list[float]
+    long_run: list[float]
 
 
-def better_version(
-    snapshot: Snapshot,
-    evidence: LossMatrix,
-    versions: Sequence[Version],
-    losses: Floats,
-    statistics: LossStatistics,
-    *,
-    reusing: bool,
-) -> Switch | None:
-    """The version expected to beat the serving one by most, if any does by enough."""
-    names = [version.name for version in versions]
-    serving = rival = names.index(snapshot.serving)
-    head_start = 0.0
-    if reusing and np.isnan(losses[serving, -RECENT_WINDOWS:]).all():
-        # Its labels are not in yet, so it is judged as what served before it, only fresher.
-        rival = names.index(evidence.windows[-1].served)
-        head_start = (
-            HEAD_START * statistics.decay * (versions[serving].trained_at - versions[rival].trained_at)
-        )
+def forecast_versions(
+    snapshot: Snapshot, seen: Observations, model: LossModel, excess: ExcessLoss
+) -> VersionForecasts:
+    expected = model.expected(snapshot.window - seen.trained_at)
+    for unjudged in range(int(seen.version.max()) + 1, len(expected)):
+        expected[unjudged] -= excess.removed(snapshot.versions[unjudged].trained_at)
+    return VersionForecasts((expected + model.passing).tolist(), (expected + model.lasting).tolist())
 
-    differences = losses - losses[rival]
-    compared = ~np.isnan(differences)
-    rows, last = np.arange(len(names)), compared.shape[1] - 1 - compared[:, ::-1].argmax(axis=1)
-    relative = evidence.relative(losses, REUSING.softening)
-    latest = relative[rows, last] - relative[rival, last]
 
-    # Where a lead seldom lasts, the latest window says little and the record says more.
-    weight = RECORD_WEIGHT * exp(RECORD_BY_PERSISTENCE * statistics.persistence)
-    weights = weight * evidence.weights(MEDIUM_FORGETTING_FACTOR)
-    record = np.where(compared, differences, 0.0) @ weights / evidence.scale[-1]
-    trust = evidence.trust[last]
-    excess = (trust * latest + record) / np.maximum(trust + compared @ weights, 1.0) + head_start
-
-    excess[~compared[:, -RECENT_WINDOWS:].any(axis=1)] = excess[serving] = np.inf
-    best = int(excess.argmin())
-    if excess[best] >= -SWITCH_MARGIN:
-        return None
-    return Switch(names[best], float(-excess[best] * evidence.scale[-1]) * evidence.usd)
+def best_version(forecasts: VersionForecasts, serving: int, rivals: Collection[int]) -> int:
+    """The serving version, unless a rival should beat it by enough."""
+    losses = forecasts.next_window
+    best = min(sorted(rivals), key=losses.__getitem__)
+    return best if losses[best] < losses[serving] - SWITCH_MARGIN else serving
 
 
 def unscored_challenger(snapshot: Snapshot) -> bool:
@@ -75,4 +43,5 @@ def unscored_challenger(snapshot: Snapshot) -> bool:
     newest = snapshot.newest
     if newest.first_served is not None or any(newest.name in window.losses for window in snapshot.windows):
         return False
-    return snapshot.age > snapshot.training_windows + snapshot.label_delay + RECENT_WINDOWS
+    training = next((each for each in snapshot.recipes if each.name == newest.recipe), snapshot)
+    return snapshot.age > training.training_windows + snapshot.label_delay + RECENT_WINDOWS

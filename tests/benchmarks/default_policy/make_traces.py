@@ -89,7 +89,10 @@ def trace(x, y, set_up):
     loss = np.full((len(HISTORIES), WINDOWS, WINDOWS), np.nan)
     for recipe, history in enumerate(HISTORIES):
         for version in range(WINDOWS):
-            past, future = slice(version + lead - history, version + lead), slice(version + lead + delay, None)
+            past, future = (
+                slice(version + lead - history, version + lead),
+                slice(version + lead + delay, None),
+            )
             learner.fit(x[past].reshape(-1, x.shape[2]), y[past].ravel())
             predicted = learner.predict(x[future].reshape(-1, x.shape[2])).reshape(y[future].shape)
             errors = (predicted > 0.5 if classify else predicted) - y[future]

@@ -1,0 +1,69 @@
+"""A rise in loss that all kept versions share, which comparing them cannot show."""
+
+from math import sqrt
+from typing import Any
+
+from roigate_policies.api import Snapshot
+from roigate_policies.default.constants import Constants
+from roigate_policies.default.loss_model import BEYOND_DOUBT, LossModel
+from roigate_policies.default.observations import Observations
+
+_FRESH_WINDOWS = 4
+
+
+class ExcessLoss:
+    """Of the served loss or, with a pool, of the best version's: a covered context buys no retrain."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        seen: Observations,
+        model: LossModel,
+        constants: Constants,
+        *,
+        reusing: bool,
+        stored: dict[str, Any] | None,
+    ) -> None:
+        self._seen, self._delay = seen, snapshot.label_delay
+        self.judged = int(seen.version.max() if reusing else seen.serving[-1])
+        """The latest version that the evidence speaks of."""
+        version = snapshot.versions[self.judged]
+        losses = seen.best() if reusing else seen.served
+        usual, weight = float(seen.usual[-1]), float(seen.fast.sum())
+        self.level = float(seen.fast @ losses) / weight
+        self.per_share = (self.level + constants.softening * usual) / (1 + constants.softening)
+        """The loss that a difference of 1 in the model stands for, at the present level."""
+
+        start = min(seen.position(version.trained_at + snapshot.training_windows), len(losses) - 1)
+        early, later = slice(start, start + _FRESH_WINDOWS), slice(start + _FRESH_WINDOWS, None)
+        first = float(seen.trust[early] @ losses[early] / seen.trust[early].sum())
+        self.fresh = None
+        """What that version lost when it was new. It is stored, since those windows leave the snapshot."""
+        if stored and stored["version"] == version.name and start < _FRESH_WINDOWS:
+            self.fresh = stored
+            if stored["since"] < seen.index[0]:
+                first = seen.from_per_row(stored["loss"])
+        elif len(losses) > early.stop:
+            # A version trained too soon after a break is poor from its first day, and needs a follow-up.
+            loss = min(first, float(seen.usual[start - 1])) if start else first
+            self.fresh = {
+                "version": version.name,
+                "since": int(seen.index[start]),
+                "loss": seen.per_row(loss),
+            }
+
+        self.lasting_rise = 0.0
+        """How far the loss has stayed above that, beyond doubt."""
+        if self.fresh and (count := float(seen.slow[later].sum())):
+            error = model.volatility * usual * sqrt(1 / _FRESH_WINDOWS + 1 / count)
+            mean = float(seen.slow[later] @ losses[later]) / count
+            self.lasting_rise = mean - seen.from_per_row(self.fresh["loss"]) - BEYOND_DOUBT * error
+
+        # Where versions differ little against the noise, a rise is a hard spell that no retrain removes.
+        removable = constants.excess_share * model.residual_sd / model.volatility / sqrt(1 + self._delay)
+        self._shares = seen.fast * (losses - (usual + first) / 2) * (removable / weight / self.per_share)
+        self._unlearned = seen.position(version.trained_at - self._delay)
+
+    def removed(self, trained_at: int) -> float:
+        """The share of the loss that a version trained then is rid of, and the judged version is not."""
+        return float(self._shares[self._unlearned : self._seen.position(trained_at - self._delay)].sum())

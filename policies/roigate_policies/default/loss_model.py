@@ -1,0 +1,168 @@
+"""The model of loss, fitted to a snapshot by Bayesian linear regression.
+
+    log loss of a version on a window = the window's difficulty
+                                      + its recipe's offset + its recipe's slope * ageing(its age)
+                                      + its own lasting effect + its own passing effect
+
+Versions are compared within each window, which cancels the difficulty. The logarithm is softened, and
+scaled so that near the usual loss a difference is a share of the loss.
+"""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+
+import numpy as np
+
+from roigate_policies.api import Snapshot
+from roigate_policies.default.constants import Constants
+from roigate_policies.default.observations import Floats, Integers, Observations, fading
+
+BEYOND_DOUBT = 3
+"""In standard errors."""
+_LATEST_VERSIONS = 13
+_MIN_COMPARED = 6
+_PRIOR_VOLATILITY = 1.0
+"""Counts as one window. It is high so that a model is explored before it is believed to be stable."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LossModel:
+    """Recipes are numbered as the snapshot offers them. Any that is no longer offered comes after those."""
+
+    recipe: Integers
+    """By version, as are the two effects."""
+    lasting: Floats
+    passing: Floats
+    """The latest windows' effect, which includes the lasting one."""
+    offset: Floats
+    """By recipe, as is the slope."""
+    slope: Floats
+    confirmed_slope: Floats
+    """The part of it that is beyond doubt with no prior, or a negative number."""
+    covariance: Floats
+    """Of the offsets and then the slopes."""
+    residual_sd: float
+    """How far versions differ on a window, beyond what recipe and age explain."""
+    recent_sd: float
+    """How far they have differed lately, age included. It is high while the data drifts."""
+    last_gain: float
+    """How far the last well-measured version was from the one before, per root of the windows between."""
+    volatility: float
+    """The mean step of the served loss from one window to the next."""
+
+    def expected(self, ages: Integers) -> Floats:
+        """For each version, from its recipe and age alone."""
+        return self.offset[self.recipe] + self.slope[self.recipe] * ageing(ages)
+
+
+def ageing(age: Integers) -> Floats:
+    """A concept that moves as a random walk leaves a version behind by the square root of its age."""
+    return np.sqrt(np.maximum(age, 0) + 1.0) - 1
+
+
+def mean_ageing(age: Floats, windows: Floats) -> Floats:
+    """Over so many windows from that age on."""
+    start = age + 0.5
+    end = start + windows
+    return (end * np.sqrt(end) - start * np.sqrt(start)) / (1.5 * windows) - 1
+
+
+def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossModel:
+    recipe, recipes = _recipe_numbers(snapshot)
+    softening, prior_windows = constants.softening, constants.correlation_windows
+    soft = softening * seen.usual
+    steps = (1 + softening) * np.log((seen.served[1:] + soft[1:]) / (seen.served[:-1] + soft[1:]))
+    step_weights = np.minimum(seen.slow[1:], seen.slow[:-1] / constants.slow_forgetting)
+    volatility = float((step_weights @ np.abs(steps) + _PRIOR_VOLATILITY) / (step_weights.sum() + 1))
+    prior_variance = (constants.prior_sd * volatility) ** 2
+
+    # A row for each offset and each slope, and then the loss, all as differences from the window's mean.
+    ages = np.maximum(seen.each(seen.index) - seen.trained_at[seen.version], 0)
+    made_by = recipe[seen.version] == np.arange(recipes)[:, None]
+    log_loss = (1 + softening) * np.log(seen.loss + seen.each(soft))
+    table = np.concatenate([made_by, made_by * ageing(ages), log_loss[None]])
+    # A version's errors are correlated in time, so each further window of it tells less.
+    weights = prior_windows / (prior_windows + ages)
+    window_weights = np.add.reduceat(weights, seen.starts)
+    centred = table - seen.each(np.add.reduceat(table * weights, seen.starts, axis=1) / window_weights)
+    degrees_of_freedom = window_weights - np.add.reduceat(weights**2, seen.starts) / window_weights
+    slow = seen.each(seen.slow)
+    moments = (centred * (weights * slow)) @ centred.T
+
+    def deviation(squares: float, count: float, prior_count: float) -> float:
+        return sqrt((max(squares, 0.0) + prior_count * prior_variance) / (count + prior_count))
+
+    compared = float(seen.slow @ degrees_of_freedom)
+    total_sd = deviation(float(moments[-1, -1]), compared, prior_windows)
+    normal, comparisons = moments, compared
+    if (alone := (seen.counts[1:] == 1).nonzero()[0]).size:
+        # Where no other version was scored, the only comparison is with the window before.
+        served = table[:, seen.version == seen.each(seen.serving)]
+        changes = served[:, alone + 1] - served[:, alone]
+        changes[-1] = steps[alone]
+        normal = moments + constants.prior_sd**2 * (changes * step_weights[alone]) @ changes.T
+        comparisons += float(step_weights[alone].sum())
+
+    # The priors are in units of the residual, so a model whose versions hardly differ explores little.
+    precision = np.array([constants.offset_sd**-2] * recipes + [constants.slope_sd**-2] * recipes)
+    prior = np.array([0.0] * recipes + [constants.prior_slope * total_sd] * recipes)
+    inverse = np.linalg.inv(normal[:-1, :-1] + np.diag(precision))
+    coefficients = inverse @ (normal[:-1, -1] + precision * prior)
+    offset, slope = coefficients[:recipes], coefficients[recipes:]
+
+    # The least squares slope of each recipe, with the other coefficients as they are.
+    unexplained = np.append(-coefficients, 1.0)
+    gradient = normal @ unexplained
+    information = normal.diagonal()[recipes:-1] + 1e-9
+    correction = gradient[recipes:-1] / information
+    squares = np.maximum(unexplained @ gradient - correction**2 * information, 0.0)
+    squares += prior_variance / (comparisons + 1)
+    slope_error = np.sqrt(squares / (comparisons + 1) / information)
+
+    within_recipe = centred[-1] - offset @ centred[:recipes]
+    residuals = within_recipe - slope @ centred[recipes:-1]
+    residual_sd = deviation(float((weights * slow) @ residuals**2), compared, prior_windows)
+    recent_squares = float((weights * seen.each(seen.fast)) @ within_recipe**2)
+
+    def effect(by_window: Floats, prior_mean: Floats | float, prior_count: float) -> Floats:
+        counted = seen.each(by_window * (seen.counts > 1))
+        summed = np.bincount(seen.version, counted * residuals, len(recipe)) + prior_count * prior_mean
+        return summed / (np.bincount(seen.version, counted, len(recipe)) + prior_count)
+
+    lasting = effect(seen.slow, 0.0, prior_windows)
+    latest = seen.trust * fading(constants.passing_forgetting, len(seen.trust))
+    return LossModel(
+        recipe=recipe,
+        lasting=lasting,
+        passing=effect(latest, lasting, 0.5),
+        offset=offset,
+        slope=slope,
+        confirmed_slope=slope + correction - BEYOND_DOUBT * slope_error,
+        covariance=inverse * residual_sd**2,
+        residual_sd=residual_sd,
+        recent_sd=deviation(recent_squares, float(seen.fast @ degrees_of_freedom), 1.0),
+        last_gain=_last_gain(seen, log_loss),
+        volatility=volatility,
+    )
+
+
+def _last_gain(seen: Observations, log_loss: Floats) -> float:
+    """A root mean square. Infinite where none of the latest versions was compared with the one before."""
+    matrix = np.full((len(seen.trained_at), len(seen.index)), np.nan)
+    matrix[seen.version, seen.each(np.arange(len(seen.index)))] = log_loss
+    for newer in range(len(matrix) - 1, max(len(matrix) - _LATEST_VERSIONS, 0), -1):
+        gains = matrix[newer - 1] - matrix[newer]
+        if len(gains := gains[~np.isnan(gains)]) >= _MIN_COMPARED:
+            return sqrt(
+                gains @ gains / len(gains) / max(seen.trained_at[newer] - seen.trained_at[newer - 1], 1)
+            )
+    return inf
+
+
+def _recipe_numbers(snapshot: Snapshot) -> tuple[Integers, int]:
+    """Each version's recipe, and how many there are. A version that names none was made the default way."""
+    if not snapshot.recipes:
+        return np.zeros(len(snapshot.versions), np.int64), 1
+    offered = {None: 0} | {recipe.name: number for number, recipe in enumerate(snapshot.recipes)}
+    numbers = [offered.get(version.recipe, len(snapshot.recipes)) for version in snapshot.versions]
+    return np.array(numbers), max(max(numbers) + 1, len(snapshot.recipes))

@@ -1,0 +1,35 @@
+"""A decision in the operator's words."""
+
+from roigate_policies.api import Snapshot
+from roigate_policies.default.forecast import RetrainForecast
+from roigate_policies.money import usd
+
+
+def why_retrain(snapshot: Snapshot, forecast: RetrainForecast) -> str:
+    net_usd, later = forecast.net_usd, ""
+    if snapshot.training:
+        verdict = "A version is being trained"
+    elif forecast.wait == 0 and net_usd > 0:
+        verdict = "Retraining pays"
+    elif forecast.wait == 0:
+        verdict = "Retraining is worth a try"
+        later = f" Learning what this recipe returns is worth about {usd(forecast.exploration_usd)} more."
+    elif forecast.wait is None:
+        verdict = "Retraining does not pay, and no time is in sight when it would"
+    else:
+        verdict = "Retraining does not pay yet"
+        wait = f"{forecast.wait:,} window{'s' * (forecast.wait > 1)}"
+        later = f" The saving should grow as the version ages, and cover the cost in about {wait}."
+    version = f"a fresh version by recipe {forecast.recipe.name}" if snapshot.recipes else "a fresh version"
+    saving_usd = forecast.saving_usd
+    effect = f"save about {usd(saving_usd)}" if saving_usd >= 0 else f"lose about {usd(-saving_usd)} more"
+    return (
+        f"{verdict}: {version} would now {effect} a window for {forecast.horizon:,.1f} windows "
+        f"and cost {usd(forecast.recipe.price_usd)}, net {usd(net_usd)} "
+        f"(90% range {usd(net_usd - forecast.error_usd)} to {usd(net_usd + forecast.error_usd)}).{later}"
+    )
+
+
+def why_switch(snapshot: Snapshot, version: str, saving_usd: float, *, can_switch: bool) -> str:
+    lead = f"Version {version} should lose {usd(saving_usd)} a window less than {snapshot.serving}"
+    return f"{lead}, so it takes over." if can_switch else f"{lead}: consider serving it."
