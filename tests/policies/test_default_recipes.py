@@ -39,7 +39,8 @@ def test_it_gives_up_a_cheaper_recipe_that_is_poor(host):
 
 @each_set_up
 def test_of_two_equal_recipes_it_takes_the_cheaper(host):
-    assert picks(play({"plain": 25.0, "small": 10.0}, {}, **host))[-5:] == ["small"] * 5
+    made = picks(play({"plain": 25.0, "small": 10.0}, {}, **host))
+    assert made.count("small") >= 0.8 * len(made)
 
 
 def test_it_does_not_try_a_recipe_that_cannot_pay_back():

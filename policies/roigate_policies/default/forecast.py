@@ -62,8 +62,10 @@ def forecast_retrain(
     horizon = _horizon(snapshot, model, constants, share_usd, reusing)
 
     # A version shares data with the last of its recipe, so it resembles that one until time has passed.
-    novelty = 1 - constants.correlation_windows / (since_last + _WAITS + constants.correlation_windows)
-    age = np.maximum(snapshot.window - seen.trained_at[incumbent], 0)
+    age, alike = np.maximum(snapshot.window - seen.trained_at[incumbent], 0), constants.correlation_windows
+    resemblance = alike / (since_last + _WAITS + alike)
+    # Being unlike the others is of use only in a pool. Without one, a version gains by being newer.
+    novelty = 1 - (resemblance if reusing else alike / (np.full_like(since_last, age) + _WAITS + alike))
     # Drift can end, so what the last retrain really changed limits what is expected of the next.
     ceiling = 2 * model.last_gain * np.sqrt(age + _WAITS + 1)
     version_sd = np.minimum(model.recent_sd * novelty, ceiling / 2)
@@ -74,7 +76,7 @@ def forecast_retrain(
     # A run of easy or hard windows passes.
     to_beat += excess.removed(snapshot.window + snapshot.label_delay) * constants.fast_forgetting**_WAITS
     drift = constants.drift_with_pool if reusing else constants.drift
-    lead_when_new = to_beat - offset - (1 - novelty) * inherited + drift * version_sd
+    lead_when_new = to_beat - offset - resemblance * inherited + drift * version_sd
     lead = lead_when_new - slope * fresh_ageing
     # With a pool, a version that turns out worse does not serve: this approximates the mean of max(lead, 0).
     share = (lead + np.hypot(lead, version_sd * sqrt(2 / pi))) / 2 if reusing else lead
@@ -118,7 +120,7 @@ def _proven_savings(
     if excess.fresh and excess.lasting_rise > 0 and incumbent <= excess.judged:
         # A rise that has lasted is expected to last as long again.
         since = max(excess.fresh["since"], snapshot.newest.trained_at)
-        yield excess.lasting_rise, snapshot.window - since + _WAITS
+        yield excess.lasting_rise, snapshot.window - snapshot.label_delay - since + _WAITS
     if (slope := model.confirmed_slope[model.recipe[incumbent]]) > 0:
         # Under steady drift a retrain is due when the loss to age, over half that age, equals the price.
         ages = snapshot.age + _WAITS

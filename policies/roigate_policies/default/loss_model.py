@@ -9,6 +9,7 @@ scaled so that near the usual loss a difference is a share of the loss.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import inf, sqrt
 
 import numpy as np
@@ -19,6 +20,7 @@ from roigate_policies.default.observations import Floats, Integers, Observations
 
 BEYOND_DOUBT = 3
 """In standard errors."""
+_SLOPE_CORRELATION = 0.8
 _LATEST_VERSIONS = 13
 _MIN_COMPARED = 6
 _PRIOR_VOLATILITY = 1.0
@@ -104,10 +106,10 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
         comparisons += float(step_weights[alone].sum())
 
     # The priors are in units of the residual, so a model whose versions hardly differ explores little.
-    precision = np.array([constants.offset_sd**-2] * recipes + [constants.slope_sd**-2] * recipes)
+    precision = _prior_precision(recipes, constants.offset_sd, constants.slope_sd)
     prior = np.array([0.0] * recipes + [constants.prior_slope * total_sd] * recipes)
-    inverse = np.linalg.inv(normal[:-1, :-1] + np.diag(precision))
-    coefficients = inverse @ (normal[:-1, -1] + precision * prior)
+    inverse = np.linalg.inv(normal[:-1, :-1] + precision)
+    coefficients = inverse @ (normal[:-1, -1] + precision @ prior)
     offset, slope = coefficients[:recipes], coefficients[recipes:]
 
     # The least squares slope of each recipe, with the other coefficients as they are.
@@ -144,6 +146,14 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
         last_gain=_last_gain(seen, log_loss),
         volatility=volatility,
     )
+
+
+@lru_cache
+def _prior_precision(recipes: int, offset_sd: float, slope_sd: float) -> Floats:
+    """Recipes meet the same drift, so their slopes are correlated."""
+    covariance = np.diag([offset_sd**2] * recipes + [(1 - _SLOPE_CORRELATION) * slope_sd**2] * recipes)
+    covariance[recipes:, recipes:] += _SLOPE_CORRELATION * slope_sd**2
+    return np.linalg.inv(covariance)
 
 
 def _last_gain(seen: Observations, log_loss: Floats) -> float:
