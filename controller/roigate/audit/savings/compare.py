@@ -32,10 +32,10 @@ def compare(history: History, since: datetime | None = None) -> ModelSavings:
     settings, since = history.settings, since or history.in_charge_since
     if since is None:
         return ModelSavings(model=history.model, since=None, missing=NOT_IN_CHARGE)
-    found = ModelSavings(model=history.model, since=since, until=max(_end(history), since))
-    if found.until and found.until < history.now:
-        found = replace(found, notes=(f"It ends with the records, on {found.until:%Y-%m-%d}.",))
-        history = replace(history, now=found.until)
+    until = max(_end(history), since)
+    notes = (f"It ends with the records, on {until:%Y-%m-%d}.",) if until < history.now else ()
+    found = ModelSavings(model=history.model, since=since, until=until, notes=notes)
+    history = replace(history, now=until)
     if not (settings.slots or history.gate_answers):
         return replace(found, missing="No `schedule` is set, so there is nothing to compare with.")
 
