@@ -34,6 +34,7 @@ $(BIN)/python:
 	touch $@ .venv/.base
 
 .venv/.integration: .venv/.dev
+	$(INSTALL) --editable '.[dev,spark]'
 	touch $@
 
 .integration/mlflow/.done: tests/integration/mlflow-requirements.txt

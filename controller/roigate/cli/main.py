@@ -32,6 +32,7 @@ from roigate.cli import (
     simulate,
     status,
     sweep,
+    sync,
 )
 from roigate.cli.output import ConfigOption, JsonOption, print_json_error, say
 from roigate.domain.errors import InputError, RoigateError
@@ -50,6 +51,7 @@ _COMMANDS: dict[Callable[..., None], str] = {
     setup.init: "Write a starter config.",
     setup.check: "Test the config, the evidence and AWS access.",
     ingest.ingest: "Load records from files.",
+    sync.sync: "Sum the rows in a model's tables, where they lie.",
     audit.audit: "Report what retraining cost and returned.",
     gate.gate: "Tell an existing pipeline whether to train.",
     run.run: "Run the daemon.",

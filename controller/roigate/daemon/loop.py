@@ -141,7 +141,8 @@ class Loop:
         with self.app.ledger.read() as tx:
             outdated = set(self.app.ingestor.outdated(tx))
         # These stay due until the `records` task has restated them, or until their loss is mended.
-        if held := outdated | _report_broken_losses(self.app, now):
+        # So do those whose tables have yet to be read.
+        if held := outdated | self.app.tables.behind(now) | _report_broken_losses(self.app, now):
             hashes = {name: each for name, each in controller.config_hashes.items() if name not in held}
             controller = replace(controller, config_hashes=hashes)
         report = tick(controller, now)

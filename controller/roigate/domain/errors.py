@@ -29,5 +29,9 @@ class SupersededError(RoigateError):
     """Another controller changed a job first, so this one must leave it alone."""
 
 
+class OvertakenError(TemporaryError):
+    """The sums of a read of tables were not stored, since newer ones may have been."""
+
+
 class PolicyError(RoigateError):
     """A policy raised, hung or returned nonsense."""

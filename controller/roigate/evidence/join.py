@@ -28,6 +28,8 @@ class EvidenceRules:
     retention: timedelta = timedelta(days=180)
     default_label: Value | None = None
     label_delay: timedelta = timedelta(0)
+    in_tables: bool = False
+    """Served rows and labels stay in the model's tables, and only a read of those makes sums."""
 
     @cached_property
     def window_us(self) -> int:

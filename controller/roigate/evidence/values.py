@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Value: TypeAlias = float | str
-_NUMBER = re.compile(
-    r"[-+]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?|[-+]?(nan|inf(inity)?)", re.I
-)
+PLAIN_NUMBER = r"[-+]?([0-9]{1,15}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?"
+_NUMBER = re.compile(rf"{PLAIN_NUMBER}|[-+]?(nan|inf(inity)?)", re.I)
 _ONE_ELEMENT = re.compile(r"""\[+\s*(?:"([^"]*)"|'([^']*)'|([^][,\s"']+))\s*\]+""")
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 TRUTH_WORDS = {"t": 1.0, "y": 1.0, "yes": 1.0, "f": 0.0, "n": 0.0, "no": 0.0}

@@ -48,6 +48,8 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
             from roigate.operations.model_registry.follow import follow_quietly
 
             follow_quietly(app.ledger, name, settings, now)
+        if settings.tables:
+            app.tables.sync_if_due(name, now)
         return _answer(app, name, slot, now, named=scheduled is not None)
     except DormantError as error:
         # Not an error, since a pipeline trains when its gate fails.

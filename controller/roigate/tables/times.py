@@ -4,7 +4,7 @@ from roigate.domain.times import COMPACT_FORMATS, COUNTS_PER_SECOND, DATE_OR_COU
 from roigate.tables.cells import Cells, quoted
 from roigate.tables.numbers import NO_VALUE, NumberSql, is_missing, trimmed
 
-_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
+ISO_TIME = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
 _NAMED = r"\d\d?\.?[ -][a-z]{3,9}\.?,?[ -](?:\d{4}|\d\d)|[a-z]{3,9}\.? \d\d?,? \d{4}"
@@ -49,12 +49,14 @@ def time_reading(cells: Cells, cell: str) -> NumberSql:
         value = f"try_cast({cell} AS TIMESTAMPTZ)"
         # LIKE is three times as fast as the pattern, and settles the most usual spellings.
         usual = f"{cell} LIKE '____-__-_____:__:__Z' OR {cell} LIKE '____-__-_____:__:__'"
-        other = f"CASE WHEN {usual} THEN false WHEN fits({cell}, '{_ISO}') THEN false ELSE NOT {missing} END"
+        other = (
+            f"CASE WHEN {usual} THEN false WHEN fits({cell}, '{ISO_TIME}') THEN false ELSE NOT {missing} END"
+        )
         if cells.one(f"SELECT 1 FROM cells WHERE {other}"):
             order = format.date_order or _order_in(cells, text)
             if _are_clocks(cells, text, missing, order):
                 return NumberSql("NULL::TIMESTAMP", missing, quoted(_NO_DAY))
-            iso = f"CASE WHEN fits({cell}, '{_ISO}') THEN {value} END"
+            iso = f"CASE WHEN fits({cell}, '{ISO_TIME}') THEN {value} END"
             value = f"coalesce({iso}, {_counted(text)}, {_zoned(cells, text, order)})"
             fault = (
                 f"CASE WHEN {order is None} AND fits({text}, '{_YEAR_LAST}([T, ].*)?') THEN 'may have the "

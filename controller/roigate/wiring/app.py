@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from roigate.ledger.evidence.ingest import Ingestor
     from roigate.plugins.sandbox import Sandbox
     from roigate.wiring.evidence import RulesByModel
+    from roigate.wiring.tables import ModelTables
     from roigate_pricing import PriceSource
 
 
@@ -60,6 +61,12 @@ class App:
 
         rules = self.evidence_rules
         return Ingestor(self.ledger, rules, lambda: self.closed)
+
+    @cached_property
+    def tables(self) -> "ModelTables":
+        from roigate.wiring.tables import ModelTables
+
+        return ModelTables(self.config, self.ledger, lambda: self.ingestor, lambda: self.closed)
 
     @cached_property
     def evidence_rules(self) -> "RulesByModel":
@@ -119,7 +126,7 @@ class App:
             billed_launchers=[name for name, each in config.launchers.items() if each.billed],
             promote_job=launchers.promote_job,
             with_registered_version=launchers.with_registered_version,
-            score_files=ScoreFolders(config, self.ledger, lambda: self.ingestor),
+            score_files=ScoreFolders(config, self.ledger, lambda: self.ingestor, self.tables),
             with_drift=observe_drift,
             new_job_id=lambda: secrets.token_hex(8),
         )

@@ -71,4 +71,12 @@ def _rules(model: ModelSettings, loss: Loss) -> EvidenceRules:
         default, fault = loss.read("label", records.default_label)
         if default is None or fault:
             raise InputError(f"records.default_label: {fault or 'it must not stand for a missing value'}")
-    return EvidenceRules(loss, model.window, records.sample_rate, retention, default, model.label_delay)
+    return EvidenceRules(
+        loss,
+        model.window,
+        records.sample_rate,
+        retention,
+        default,
+        model.label_delay,
+        model.tables is not None,
+    )

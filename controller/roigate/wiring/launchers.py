@@ -117,6 +117,8 @@ def _store(ledger: SqlLedger) -> LauncherStore:
 
 def _secrets(config: Config) -> tuple[str, ...]:
     # The password goes with its user, since alone it may be an ordinary word.
-    login = re.findall(r"://[^:/@]*:.+@", config.state.get_secret_value())
+    engines = [model.tables.engine for model in config.models.values() if model.tables]
+    urls = [each.get_secret_value() for each in (config.state, *engines) if each]
+    login = [found for url in urls for found in re.findall(r"://[^:/@]*:.+@|password=[^&]+", url)]
     given = [each.get_secret_value() for each in (config.token, config.alerts.webhook) if each]
     return tuple(secret for secret in (*login, *given) if len(secret) >= MIN_SECRET)

@@ -16,7 +16,7 @@ from roigate.domain.records import Prediction
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import ScoringRow
 from roigate.ledger.database import SqlLedger
-from roigate.ledger.transaction import SqlTransaction
+from roigate.wiring.tables import ModelTables
 
 if TYPE_CHECKING:
     from roigate.evidence.join import EvidenceRules
@@ -28,13 +28,14 @@ TRIAL_GROUPS = 10
 
 
 class ScoreFolders:
-    def __init__(self, config: Config, ledger: SqlLedger, ingestor: Callable[[], "Ingestor"]) -> None:
-        self._config, self._ledger, self._ingestor = config, ledger, ingestor
+    def __init__(
+        self, config: Config, ledger: SqlLedger, ingestor: Callable[[], "Ingestor"], tables: ModelTables
+    ) -> None:
+        self._config, self._ledger, self._ingestor, self._tables = config, ledger, ingestor, tables
 
     def write_input(self, job: Job) -> str:
         """`rows.csv` lists each pair of id and version that is wanted; `versions.json`, the artifacts."""
-        settings = self._config.models[job.model]
-        folder = self._folder(job)
+        drawn, folder = self._rows(job, self._config.models[job.model]), self._folder(job)
         folder.mkdir(parents=True)
         with (
             self._ledger.read() as tx,
@@ -44,7 +45,6 @@ class ScoreFolders:
             versions = {version.name: version for version in tx.versions.recent(job.model, 0, also=names)}
             writer = csv.writer(file)
             writer.writerow(("id", "time", "version"))
-            drawn = self._rows(tx, job, settings)
             for index, wanted in job.scored.items():
                 writer.writerows(
                     (row.id, row.time.isoformat(), name)
@@ -61,6 +61,8 @@ class ScoreFolders:
         if job.model not in self._config.models:
             raise InputError(f"the config no longer has the model {job.model}")
         self._ingestor().load(job.model, self._batches(job, _output(folder)), now)
+        if self._config.models[job.model].tables:
+            self._tables.sync_quietly(job.model, now)
 
     def compare(self, job: Job, folder: str) -> TrialResult:
         """A trial's predictions are not stored, since the version may have learnt those rows."""
@@ -69,10 +71,7 @@ class ScoreFolders:
         if (settings := self._config.models.get(job.model)) is None:
             raise InputError(f"the config no longer has the model {job.model}")
         answers = {each.id: each.prediction for each in self._predictions(job, _output(folder))}
-        with self._ledger.read() as tx:
-            rows = [
-                row for rows in self._rows(tx, job, settings).values() for row in rows if row.id in answers
-            ]
+        rows = [row for rows in self._rows(job, settings).values() for row in rows if row.id in answers]
         if not rows:
             raise InputError(f"the score command gave no prediction of version {job.version}")
         rules, count = self._ingestor().rules[job.model], min(TRIAL_GROUPS, len(rows))
@@ -98,9 +97,14 @@ class ScoreFolders:
         if artifact is not None and Path(artifact).is_absolute():
             Path(artifact, OUTPUT).unlink(missing_ok=True)
 
-    def _rows(self, tx: SqlTransaction, job: Job, settings: ModelSettings) -> dict[int, list[ScoringRow]]:
+    def _rows(self, job: Job, settings: ModelSettings) -> dict[int, list[ScoringRow]]:
         limit = settings.score.rows if settings.score else 0
-        return tx.scoring_rows.sample(job.model, self._ingestor().rules[job.model], list(job.scored), limit)
+        if settings.tables:
+            return self._tables.scoring_rows(job.model, list(job.scored), limit, job.created_at)
+        with self._ledger.read() as tx:
+            return tx.scoring_rows.sample(
+                job.model, self._ingestor().rules[job.model], list(job.scored), limit
+            )
 
     def _folder(self, job: Job) -> Path:
         return self._config.work_folder / "jobs" / job.id / "input"

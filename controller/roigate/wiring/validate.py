@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from roigate.config.schema import Config
 from roigate.domain.errors import InputError
+from roigate.engines.registry import check_installed
 from roigate.plugins.policies import fingerprint, read_spec
 from roigate.plugins.sandbox import Sandbox
 from roigate.wiring.feature_drift import drift_tests
@@ -25,6 +26,11 @@ def verify(config: Config, sandbox: Sandbox, prices: Callable[[], object]) -> No
             drift_tests(model.policy, model.drift_tests)
         except InputError as error:
             raise InputError(f"{config.path.name}: models.{name}.drift_tests: {error}") from None
+        try:
+            if model.tables:
+                check_installed(model.tables)
+        except InputError as error:
+            raise InputError(f"{config.path.name}: models.{name}.{error}") from None
     try:
         prices()
     except InputError as error:

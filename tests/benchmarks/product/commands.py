@@ -41,6 +41,7 @@ SIZED = (
     "restore ../{size}.db",
     f"rename {MAIN} renamed",
     f"ingest {MAIN} --predictions predictions.csv --labels labels.csv",
+    f"sync {MAIN}",
     f"simulate {STREAM} --window {{window}} {PRICES}",
     f"simulate --trace trace.csv {PRICES}",
     f"sweep {STREAM} --learner ridge --strategy nonincremental --interval {{window}} --interval {{week}}",
@@ -79,7 +80,7 @@ def time_commands(sites, size, wanted):
     for line in filter(wanted, SIZED + UNSIZED * (size == "small")):
         words = line.format(size=size, window=window, week=7 * window).split()
         # `ingest` would skip records that it has already, and `restore` refuses to replace a ledger.
-        empty = words[0] in ("ingest", "restore")
+        empty = words[0] in ("ingest", "sync", "restore")
         folder = sites.copy(size, words[0] if empty or words[0] == "rename" else "commands", ledger=not empty)
         if "paper" in words:
             if not CATALYST.exists():
@@ -89,6 +90,10 @@ def time_commands(sites, size, wanted):
         with closing(Hook()) as webhook:
             special = {
                 "score": {"ROIGATE_DRY_RUN": "false"},
+                "sync": {
+                    f"ROIGATE_MODELS__{MAIN}__TABLES__{kind}".upper(): f"{kind}.csv"
+                    for kind in ("predictions", "labels")
+                },
                 "test-alert": {"ROIGATE_ALERTS__WEBHOOK": webhook.url},
             }
             yield (

@@ -11,6 +11,7 @@ from roigate.control.observe import RECENT_JOBS, failures
 from roigate.control.ports import Transaction
 from roigate.control.quotes import CATCH_UP_WINDOWS, quote_scoring
 from roigate.domain.calendar import last_due_window, window_start
+from roigate.domain.errors import LedgerError, RoigateError
 from roigate.domain.jobs import Job, Quote
 from roigate.domain.settings.job import ScoreSettings
 from roigate.domain.settings.model import ModelSettings
@@ -76,7 +77,7 @@ def unscored(
         names = tuple(
             v for v in wanted[window.index] if v not in window.losses and trained_at.get(v, end) < end
         )
-        if names and tx.scoring_rows.exist(name, window.index):
+        if names and (settings.tables or tx.scoring_rows.exist(name, window.index)):
             found[window.index] = names
     return found
 
@@ -143,7 +144,9 @@ def open_score_jobs(
     for request in (request for request in requests if request.model not in held):
         try:
             drawn.append(_job(controller, request, now))
-        except OSError as error:
+        except LedgerError:
+            raise
+        except (OSError, RoigateError) as error:
             unwritten[request.model] = Block("back-off", f"its input cannot be written: {error}")
     if not (drawn or unwritten):
         return [], held

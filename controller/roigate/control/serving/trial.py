@@ -40,7 +40,7 @@ def trial_windows(
         return []
     found: list[int] = []
     for window in reversed(windows):
-        if len(found) < TRIAL_WINDOWS and tx.scoring_rows.exist(name, window.index):
+        if len(found) < TRIAL_WINDOWS and (settings.tables or tx.scoring_rows.exist(name, window.index)):
             found.append(window.index)
     return found
 

@@ -12,6 +12,7 @@ from roigate.daemon.metrics import publish_to_cloudwatch
 from roigate.daemon.tasks.audit import audit_if_due
 from roigate.daemon.tasks.model_registry import follow_registries, tag_registries
 from roigate.daemon.tasks.retention import apply_retention
+from roigate.daemon.tasks.tables import sync_tables
 from roigate.domain.errors import LedgerError, RoigateError
 from roigate.operations.alerts.delivery import deliver
 from roigate.operations.ingest.poll import poll_sources
@@ -37,6 +38,7 @@ BEFORE: dict[str, BackgroundTask] = {
     "records": catch_up_records,
     "files": partial(poll_sources, "files"),
     "queues": partial(poll_sources, "queue"),
+    "table-sync": sync_tables,
 }
 """`roigate tick` does these before it decides. The daemon does every task in a thread of its own."""
 

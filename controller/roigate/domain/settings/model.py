@@ -21,6 +21,7 @@ from roigate.domain.settings.job import ExternalSettings, JobSettings, PromoteSe
 from roigate.domain.settings.loss import LOSS_NAMES, LossOptions
 from roigate.domain.settings.records import RecordSettings
 from roigate.domain.settings.registry import RegistrySettings
+from roigate.domain.settings.tables import TableSettings
 
 DEFAULT_RECIPE = "default"
 MAX_RECIPES = 16
@@ -84,6 +85,9 @@ class ModelSettings(SettingsTable):
         (), description="Feature drift tests whose p-values a plugin reads in `Window.drift`."
     )
     records: RecordSettings = Field(default_factory=RecordSettings, description="How its records are read.")
+    tables: TableSettings | None = Field(
+        None, description="Its predictions and labels, to be summed where they lie."
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -97,6 +101,8 @@ class ModelSettings(SettingsTable):
             raise ValueError("max_age is shorter than min_interval, so both cannot hold: change one")
         if self.score and self.score.external:
             raise ValueError("score cannot be external: remove the table and send shadow records instead")
+        if self.tables and self.tables.engine_name != "duckdb" and self.loss not in LOSS_NAMES:
+            raise ValueError("a loss plugin cannot run on tables.engine: use a built-in loss, or files")
         if self.promote and self.registry:
             raise ValueError("roigate promotes by moving the registry's alias: remove promote, or registry")
         if "promote" in self.approve and not self.can_promote:

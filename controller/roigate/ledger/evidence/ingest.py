@@ -182,14 +182,14 @@ class Ingestor:
         if delivery is None:
             return receipts
         if strict:
-            writer.check_classes(delivery.classes)
+            writer.check(delivery)
         for kind in (kind for kind in ROW_KINDS if delivery.segments[kind]):
             found = overlap(writer.segments, delivery, kind)
             if strict and sum(each.rows for each in found.stored) > MAX_ROWS_UNDER_LOCK:
                 raise _TooLongError
             compare(writer.segments, delivery, found, None, strict)
         writer.apply(delivery)
-        if rules.loss.kind == "plugin" and writer.stream.restated_day is None:
+        if rules.loss.kind == "plugin" and not rules.in_tables and writer.stream.restated_day is None:
             # A plugin may raise for any pair. Summing here lets that refuse the delivery.
             changed = [day for day, has_changed in writer.days.kept().items() if has_changed]
             if (
@@ -248,7 +248,7 @@ class Ingestor:
                         delivery.add_table(kind, records, Path(folder))
                     else:
                         delivery.add_records(kind, records)
-                writer.check_classes(delivery.classes)
+                writer.check(delivery)
                 with self.ledger.read() as tx:
                     store = Segments(tx.connection, stream_of(tx.connection, model))
                     for kind in (kind for kind in ROW_KINDS if delivery.segments[kind]):

@@ -40,6 +40,7 @@ class Upkeep:
             for model, changed, default_window, definition_hash in tx.connection.execute(_PROGRESS)
             if model in self._rules
             and definition_hash == (rules := self._rules[model]).definition_hash
+            and not rules.in_tables
             and (changed or default_window != due_for_default(rules, now))
         ]
 
@@ -57,7 +58,7 @@ class Upkeep:
             while more and not self._closed():
                 with self.long_work() as tx:
                     more, begun = self._writer(tx, model, now, begun).recompute_some(), True
-            if not self._closed():
+            if not self._closed() and not rules.in_tables:
                 self._sum(model, now)
 
     @contextmanager

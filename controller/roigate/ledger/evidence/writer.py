@@ -85,10 +85,16 @@ class EvidenceWriter:
         unversioned = any(version is None for version, _ in delivery.first_seen)
         self.days.received(own if load is None else own - self.days.sealed(), self._today, unversioned)
         self.days.change(None if changed is None else changed | own, revision)
-        self._notice(delivery.first_seen)
+        self.notice(delivery.first_seen)
 
-    def check_classes(self, new: Classes) -> None:
-        if fault := class_fault(decode_classes(self.stream.classes), new, self._rules.loss):
+    def check(self, delivery: RowDelivery) -> None:
+        served = any(not shadow for _, shadow in delivery.first_seen)
+        if self._rules.in_tables and (served or delivery.segments["labels"]):
+            raise InputError(
+                f"the served predictions and the labels of {self._model} are read from its tables. "
+                f"Put these rows there, or remove [models.{self._model}.tables]. Nothing was stored"
+            )
+        if fault := class_fault(decode_classes(self.stream.classes), delivery.classes, self._rules.loss):
             raise InputError(f"{fault}. Nothing was stored")
 
     def add_summaries(self, kind: Kind, records: Sequence[Any]) -> Receipt:
@@ -103,7 +109,7 @@ class EvidenceWriter:
         else:
             receipt = self._reported.add(records)
             latest_first = sorted(records, key=lambda each: each.time, reverse=True)
-            self._notice({(each.version, each.shadow): each.time for each in latest_first if each.rows})
+            self.notice({(each.version, each.shadow): each.time for each in latest_first if each.rows})
         if receipt.stored:
             self._tx.models.touch(self._model)
         return receipt
@@ -166,7 +172,7 @@ class EvidenceWriter:
         self.set(classes=msgspec.json.encode(both).decode())
         return both.reading(self._rules.loss) != known.reading(self._rules.loss)
 
-    def _notice(self, first_seen: Mapping[Any, datetime]) -> None:
+    def notice(self, first_seen: Mapping[Any, datetime]) -> None:
         for (version, shadow), time in first_seen.items():
             if version is not None and self._tx.versions.notice(
                 self._model, version, time, None if shadow else time

@@ -36,6 +36,7 @@ _HEADLINES = {
     "trial-held": "A new version cannot be tried",
     "train-approval": "A retrain waits for approval",
     "promote-approval": "A promotion waits for approval",
+    "tables": "Tables cannot be read",
     "registry": "MLflow cannot be read",
     "registry-tags": "Versions cannot be tagged in MLflow",
     "alias-moved": "Someone else moved the alias",

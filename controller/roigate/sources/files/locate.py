@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -58,7 +58,12 @@ def local_files(address: str, base: Path, aws_region: str) -> Iterator[TableFile
     if os.path.exists(path := base / address) and not path.is_dir():  # noqa: PTH110 - never raises
         yield TableFiles(address, [TableFile(path, address)])
         return
-    store, entries = find_files(address, base, aws_region)
+    with fetched_files(address, *find_files(address, base, aws_region)) as files:
+        yield files
+
+
+@contextmanager
+def fetched_files(address: str, store: Store, entries: Sequence[Entry]) -> Iterator[TableFiles]:
     names = [store.address(entry.name) for entry in entries]
     with tempfile.TemporaryDirectory(prefix="roigate-") as folder:
         if isinstance(store, Folder):

@@ -13,7 +13,7 @@ from roigate.tables.numbers import NO_VALUE, Numbers, NumberSql, is_missing, tri
 from roigate.tables.table import no_such_column
 from roigate.tables.times import time_reading
 
-_YES, _NO = "('true', '1', '1.0', '1,0', 'yes', 'y', 't')", "('false', '0', '0.0', '0,0', 'no', 'n', 'f')"
+YES, NO = "('true', '1', '1.0', '1,0', 'yes', 'y', 't')", "('false', '0', '0.0', '0,0', 'no', 'n', 'f')"
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class Fields:
         if name in ("time", "serving_from"):
             return time_reading(self.cells, cell)
         if name == "shadow":
-            value = f"CASE WHEN lower({text}) IN {_YES} THEN true WHEN lower({text}) IN {_NO} THEN false END"
+            value = f"CASE WHEN lower({text}) IN {YES} THEN true WHEN lower({text}) IN {NO} THEN false END"
             return NumberSql(value, unknown, "'is not true or false'")
         if name == "features":
             return NumberSql(

@@ -24,7 +24,6 @@ from roigate.tables.files import TableFiles
 from roigate.tables.numbers import is_missing
 from roigate.tables.open import open_cells
 
-_MEMORY_MB = 400
 _DEFAULTS = {"shadow": "false", "weight": "1"}
 _BATCH_CHARACTERS = 4 << 20
 _FAULTS_SHOWN = 5
@@ -41,6 +40,8 @@ class RecordFile:
     skip_bad_rows: bool = False
     name: str = ""
     """What messages call the file, if not its path."""
+    memory_mb: int = 400
+    mend: str = "Nothing was loaded: mend the file, or pass --skip-bad-rows"
     skipped: int = 0
     first_faults: list[str] = field(default_factory=list)
     unused_columns: list[str] = field(default_factory=list)
@@ -51,7 +52,7 @@ class RecordFile:
         expected = [names.get(name, name) for name in RECORD_TYPES[self.kind].__struct_fields__]
         expected += self.settings.features if self.kind == "predictions" else ()
         source, versions, good = self.name or str(self.path), set[str | None](), 0
-        with open_cells(self.path, source, self.settings.format, expected, memory_mb=_MEMORY_MB) as cells:
+        with open_cells(self.path, source, self.settings.format, expected, memory_mb=self.memory_mb) as cells:
             if not cells.names and not cells.one("FROM cells"):
                 return
             fields, rows = self._check_cells(cells, names)
@@ -142,7 +143,7 @@ class RecordFile:
         if not self.skip_bad_rows:
             more = f", and {count - len(shown):,} more bad rows" if count > len(shown) else ""
             listed = "\n".join(shown)
-            raise InputError(f"{listed}{more}. Nothing was loaded: mend the file, or pass --skip-bad-rows")
+            raise InputError(f"{listed}{more}. {self.mend}")
         self.skipped += count
         self.first_faults = (self.first_faults + shown)[:_FAULTS_SHOWN]
 
