@@ -14,8 +14,8 @@ from roigate.domain.settings.records import RecordSettings
 from roigate.evidence.expressions import literal
 from roigate.evidence.join import EvidenceRules, micros
 from roigate.evidence.record_table import RecordTable
-from roigate.ledger.evidence.segments import RowKind
-from roigate.ledger.evidence.workspace import Workspace
+from roigate.ledger.evidence.rows.segments import RowKind
+from roigate.ledger.evidence.rows.workspace import Workspace
 from roigate.sources.files.locate import fetched_files, find_files
 from roigate.sources.files.record_file import RecordFile
 from roigate.tables.files import TableFile, TableFiles

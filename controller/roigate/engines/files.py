@@ -15,10 +15,10 @@ from roigate.engines.base import SCORE_COLUMNS, Engine, Span, matches_query
 from roigate.engines.file_parts import COLUMNS, MEMORY_MB, FilePart, PartCache, TableListing, grouped
 from roigate.evidence.join import MICROSECOND, EvidenceRules
 from roigate.evidence.query import Scope
-from roigate.ledger.evidence.keys import key_sql
-from roigate.ledger.evidence.segments import ROW_KINDS, RowKind
-from roigate.ledger.evidence.summing import run_query
-from roigate.ledger.evidence.workspace import Workspace, workspace
+from roigate.ledger.evidence.rows.keys import key_sql
+from roigate.ledger.evidence.rows.segments import ROW_KINDS, RowKind
+from roigate.ledger.evidence.rows.summing import run_query
+from roigate.ledger.evidence.rows.workspace import Workspace, workspace
 
 
 @contextmanager

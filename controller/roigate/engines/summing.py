@@ -25,7 +25,7 @@ from roigate.evidence.query_sums import window_sums
 from roigate.evidence.sums import NO_VERSION, Sums
 from roigate.evidence.validation import MAX_VERSIONS
 from roigate.ledger.evidence.feature_samples import RECENT_WINDOWS, ROWS_PER_WINDOW, FeatureRow
-from roigate.ledger.evidence.keys import keys_of
+from roigate.ledger.evidence.rows.keys import keys_of
 
 _MAX_CLASSES = 20_000
 _KINDS = ("predictions", "labels")

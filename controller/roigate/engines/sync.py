@@ -29,8 +29,8 @@ from roigate.evidence.join import DAY_US, EvidenceRules
 from roigate.evidence.query import Scope
 from roigate.evidence.sums import Sums
 from roigate.ledger.database import SqlLedger
+from roigate.ledger.evidence.rows.summing import Summed, due_for_default
 from roigate.ledger.evidence.streams import stream_of
-from roigate.ledger.evidence.summing import Summed, due_for_default
 from roigate.ledger.evidence.table_sums import (
     first_changed_day,
     row_counts,
@@ -241,7 +241,12 @@ class TableSync:
             lag = max((cell.lag or 0 for cell in cells), default=0) * 9 // 8
             reach = max(reach, lag + 1 - settings.label_delay // settings.window)
             oldest = first_open_window(state, settings, self._now)
-            if oldest in before and oldest in sums and row_counts(sums[oldest])[1] > before[oldest][1]:
+            if (
+                oldest is not None
+                and oldest in before
+                and oldest in sums
+                and row_counts(sums[oldest])[1] > before[oldest][1]
+            ):
                 reach = max(reach, 2 * lookback_windows(state, settings))
             reach = min(reach, settings.records.retention // settings.window)
         unnamed = any(version is None for version, _ in rows.first_seen)

@@ -20,7 +20,7 @@ from roigate.evidence.expressions import literal
 from roigate.evidence.join import MICROSECOND, EvidenceRules
 from roigate.evidence.probabilities import is_distribution
 from roigate.evidence.values import Value
-from roigate.ledger.evidence.segments import ROW_KINDS, RowKind
+from roigate.ledger.evidence.rows.segments import ROW_KINDS, RowKind
 
 MAX_SPELLINGS = 20_000
 _IS_QUERY = re.compile(r"(\s|--[^\n]*\n|/\*.*?\*/|\()*(select|with)\s", re.IGNORECASE | re.DOTALL)

@@ -89,9 +89,15 @@ class ModelTables:
 
         config, settings, rules = self._config, self._config.models[name], self._ingestor().rules[name]
         assert settings.tables is not None
-        places = {"base": config.folder, "cache": config.work_folder / "tables" / name}
+        cache = config.work_folder / "tables" / name
         opener = partial(
-            open_engine, settings.tables, settings.records, rules, aws_region=config.aws.region, **places
+            open_engine,
+            settings.tables,
+            settings.records,
+            rules,
+            aws_region=config.aws.region,
+            base=config.folder,
+            cache=cache,
         )
         return TableSync(self._ledger, self._log(name), rules, opener, now)
 

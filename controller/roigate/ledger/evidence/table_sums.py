@@ -9,13 +9,13 @@ from sqlalchemy import delete, select
 
 from roigate.evidence.join import EvidenceRules
 from roigate.evidence.sums import Sums
-from roigate.ledger.evidence.days import Days
 from roigate.ledger.evidence.feature_samples import FeatureRow, keep_features
 from roigate.ledger.evidence.reader import SUMS
-from roigate.ledger.evidence.segments import Segments
+from roigate.ledger.evidence.rows.days import Days
+from roigate.ledger.evidence.rows.segments import Segments
+from roigate.ledger.evidence.rows.summing import Summed
+from roigate.ledger.evidence.rows.workspace import workspace
 from roigate.ledger.evidence.streams import stream_of
-from roigate.ledger.evidence.summing import Summed
-from roigate.ledger.evidence.workspace import workspace
 from roigate.ledger.evidence.writer import EvidenceWriter
 from roigate.ledger.schema.evidence import feature_samples, window_sums
 from roigate.ledger.transaction import SqlTransaction
