@@ -25,7 +25,9 @@ def test_names_are_quoted_and_the_query_is_shown(roigate, tmp_path, postgres_url
         [models.demand]
         records.columns.predictions = {{ id = "order no", time = "at", prediction = "100% sure" }}
         records.format.timezone = "America/New_York"
-        tables = {{ predictions = '{table}', labels = "select 17.00 as id, 6 as label -- all", partition_by = "at" }}
+        tables.predictions = '{table}'
+        tables.labels = "select 17.00 as id, 6 as label -- all"
+        tables.partition_by = "at"
     """)
     env = {"ROIGATE_MODELS__DEMAND__TABLES__ENGINE": postgres_url.replace("@", ":hunter2hunter2@")}
     assert "1 of them labelled" in roigate("sync", env=env).stdout

@@ -10,7 +10,7 @@ import msgspec
 
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Deployment
-from roigate.engines.state import Attempt, SyncState, as_stored, is_behind, wants_another_try
+from roigate.engines.state import SyncAttempt, SyncState, as_stored, is_behind, wants_another_try
 from roigate.ledger.evidence.streams import stream_of
 from roigate.ledger.transaction import SqlTransaction
 
@@ -55,15 +55,15 @@ class SyncLog:
     ) -> None:
         """`deployments` are those that the read went by, if they may since have changed."""
         known = tx.versions.deployments(self.model) if deployments is None else deployments
-        self._store(tx, state, Attempt(now, self._inputs(state, known)), None)
+        self._store(tx, state, SyncAttempt(now, self._inputs(state, known)), None)
 
     def failed(self, tx: SqlTransaction, cause: str, now: datetime) -> None:
         state = self.state(tx)
         since = (state.attempt and state.attempt.failing_since) or now
-        attempt = Attempt(now, self._inputs(state, tx.versions.deployments(self.model)), since)
+        attempt = SyncAttempt(now, self._inputs(state, tx.versions.deployments(self.model)), since)
         self._store(tx, state, attempt, f"The tables cannot be read, and the sums stay as they were: {cause}")
 
-    def _store(self, tx: SqlTransaction, state: SyncState, attempt: Attempt, trouble: str | None) -> None:
+    def _store(self, tx: SqlTransaction, state: SyncState, attempt: SyncAttempt, trouble: str | None) -> None:
         if key := self._key(tx):
             tx.metadata.set(
                 key, msgspec.json.encode(msgspec.structs.replace(state, attempt=attempt)).decode()

@@ -19,7 +19,7 @@ _KEPT_SHARE = 0.9
 """A window with less than this share of the rows that it had was read in part."""
 
 
-class Attempt(msgspec.Struct, frozen=True):
+class SyncAttempt(msgspec.Struct, frozen=True):
     """The last try at a read, whether or not it worked."""
 
     at: datetime
@@ -29,7 +29,7 @@ class Attempt(msgspec.Struct, frozen=True):
 
 
 class SyncState(msgspec.Struct, frozen=True):
-    attempt: Attempt | None = None
+    attempt: SyncAttempt | None = None
     definition: str = ""
     """A hash of the settings that the stored sums depend on. Empty until a read has worked."""
     settled_window: int | None = None
@@ -106,7 +106,7 @@ def first_whole_window(
             was, now = before[number][at], after.get(number, (0, 0))[at]
             raise InputError(
                 f"the window of {when(window_start(number, length))} UTC had {was:,.0f} "
-                f"{('predictions', 'labelled predictions')[at]} and now has {now:,.0f}, so a table seems to be "
-                "incomplete. If the rows were removed on purpose, run `roigate sync --full`"
+                f"{('predictions', 'labelled predictions')[at]} and now has {now:,.0f}, so a table seems "
+                "to be incomplete. If the rows were removed on purpose, run `roigate sync --full`"
             )
     return expired[-1] + 1 if expired else None

@@ -171,6 +171,8 @@ class Warehouse(Engine):
 
     def _translated(self, query: str, pretty: bool) -> str:
         tree = sqlglot.parse_one(query, read="duckdb")
+        for table in () if self.scan_once else tree.find_all(exp.CTE):
+            table.set("materialized", None)
         for call in reversed(list(tree.find_all(exp.Anonymous))):
             if template := self.functions.get(call.name):
                 spelt = exp.paren(sqlglot.parse_one(template, read=self.dialect))
