@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from roigate.evidence.join import EvidenceRules
-from roigate.evidence.query import repeated_sql
+from roigate.evidence.query import Scope, repeated_sql
 
 SCORE_COLUMNS = {
     "id": "VARCHAR",
@@ -83,19 +83,24 @@ class Engine(ABC):
         """For `query.join_sql`. `relations` defines `predictions` and `labels`."""
         return repeated_sql("predictions"), repeated_sql("labels")
 
-    def plugin_sums(self, relations: str, scope: Any) -> list[Any]:
+    def plugin_sums(self, relations: str, scope: Scope) -> list[Any]:
         raise NotImplementedError
+
+    def one_in(self, ids: int) -> str:
+        """A cheap test that a fixed share of ids pass, to spare `sample_order` the rest of a large window."""
+        return "TRUE"
 
     def sample_order(self, id: str) -> str:
         """Sorts as `keys.key_sql` does, so that every engine draws the rows that the ledger would."""
         return " || ".join(f"SUBSTRING(MD5({id}), {start}, 2)" for start in range(31, 19, -2))
 
 
-def matches_query(labels: str = "table_labels") -> str:
+def matches_query(labels: str = "table_labels", key: str = "") -> str:
     """By part: the labels without a prediction, the time of the last prediction, and the greatest lead."""
     return f"""
 SELECT l.part, SUM(CASE WHEN p.time_us IS NULL THEN 1 ELSE 0 END), MAX(p.time_us), MAX(p.time_us - l.time_us)
-FROM {labels} l LEFT JOIN table_predictions p ON COALESCE(p.label_id, p.id) = l.id GROUP BY l.part"""
+FROM {labels} l LEFT JOIN table_predictions p ON {key}(COALESCE(p.label_id, p.id)) = {key}(l.id)
+GROUP BY l.part"""
 
 
 def common_tables(relations: Mapping[str, str], how: str = "NOT MATERIALIZED ") -> str:

@@ -124,7 +124,9 @@ class PartCache:
 
 
 def _copy(query: str, path: Path) -> str:
-    return f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)"
+    # Ids are random, so packing them would double the time and save little.
+    options = "COMPRESSION uncompressed, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 4096"
+    return f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, {options})"
 
 
 def _rows(kind: RowKind, records: Sequence[Any]) -> Iterator[dict[str, Any]]:

@@ -140,13 +140,17 @@ class FileEngine(Engine):
             )
         return run_query(self._work, self.rules, scope)
 
+    def one_in(self, ids: int) -> str:
+        return f"hash(id) % {ids} = 0"
+
     def sample_order(self, id: str) -> str:
         return key_sql(id)
 
     def unmatched_labels(self) -> int:
         """Labels that have no prediction yet are read for as long as today's predictions are."""
         unsettled = [part for part in self._selected if part.unmatched != 0 or self._overtaken(part)]
-        found = {row[0]: row[1:] for row in self.rows(matches_query(f"({self._scan('labels', unsettled)})"))}
+        query = matches_query(f"({self._scan('labels', unsettled)})", key="hash")
+        found = {row[0]: row[1:] for row in self.rows(query)}
         for number, part in enumerate(unsettled):
             unmatched, last_us, _ = found.get(number, (0, None, None))
             waits_until = self._newest_us() if unmatched and part.unmatched is None else None

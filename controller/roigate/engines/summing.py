@@ -28,6 +28,7 @@ from roigate.ledger.evidence.feature_samples import RECENT_WINDOWS, ROWS_PER_WIN
 from roigate.ledger.evidence.rows.keys import keys_of
 
 _MAX_CLASSES = 20_000
+_LARGE_WINDOW = 20_000
 _KINDS = ("predictions", "labels")
 
 
@@ -117,14 +118,16 @@ class TableRows:
             self._engine.rows(sums_statement(self._rules, scope, self._relations, self._repeated))
         )
 
-    def samples(self, scope: Scope) -> tuple[dict[int, bytes], list[FeatureRow]]:
+    def samples(self, scope: Scope, sizes: Mapping[int, float]) -> tuple[dict[int, bytes], list[FeatureRow]]:
         """As `feature_samples` keeps them: by window the predictions and labels, and the features apart."""
         window, first = window_sql("time_us", self._rules.window_us), scope.first_window
         if not self._engine.has_features:
             first = max(first, self._last_us // self._rules.window_us - RECENT_WINDOWS)
-        drawn = self._lowest(
-            "id", window, f"predictions WHERE NOT shadow AND time_us >= {first * self._rules.window_us}"
-        )
+        served = f"predictions WHERE NOT shadow AND time_us >= {first * self._rules.window_us}"
+        if large := {n: rows for n, rows in sizes.items() if n >= first and rows >= _LARGE_WINDOW}:
+            some = self._engine.one_in(int(min(large.values())) // (8 * ROWS_PER_WINDOW))
+            served += f" AND ({some} OR {window} NOT IN ({', '.join(map(str, large))}))"
+        drawn = self._lowest("id", window, served)
         picked = {
             "picked": f"SELECT * FROM predictions WHERE id IN ({drawn})",
             "picked_labels": "SELECT * FROM labels WHERE id IN (SELECT COALESCE(label_id, id) FROM picked)",

@@ -197,7 +197,9 @@ class TableSync:
                     n: row_counts(each) for n, each in stored_sums(tx, self._model, rules, start).items()
                 }
             start = first_whole_window(before, after, rules.window) or start
-        samples, features = rows.samples(replace(scope, first_window=start))
+        samples, features = rows.samples(
+            replace(scope, first_window=start), {n: each[0] for n, each in after.items()}
+        )
         unmatched = engine.unmatched_labels()
         summed = Summed(
             revision=self._stream.revision if self._stream else 0,

@@ -1,10 +1,10 @@
 """The loss of predictions that are not to be stored, by the same query as for those that are."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import fsum
 
 import numpy as np
+from msgspec.structs import replace
 
 from roigate.domain.calendar import ORIGIN
 from roigate.domain.records import Label, Prediction
