@@ -8,6 +8,7 @@ import pytest
 
 from roigate.domain.errors import InputError, RoigateError
 from roigate.domain.records import Prediction
+from roigate.engines import spark
 from tests.engines.worlds import (
     FIELDS,
     LOSSES,
@@ -24,6 +25,14 @@ from tests.site import DAY
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture(autouse=True)
+def _small_tables(monkeypatch):
+    """Compiling each query to Java, and planning it again at each stage, pay only on large tables."""
+    for name in ("codegen.wholeStage", "adaptive.enabled"):
+        monkeypatch.setitem(spark._SETTINGS, f"spark.sql.{name}", "false")
+    monkeypatch.setitem(spark._SETTINGS, "spark.sql.shuffle.partitions", "1")
 
 
 def write_parquet(folder, kind, rows, name="all"):

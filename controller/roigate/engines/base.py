@@ -80,8 +80,8 @@ class Engine(ABC):
         """The sums and the memo are stored."""
 
     def repeated(self, relations: str) -> tuple[str, str]:
-        """For `query.join_sql`. `relations` defines `predictions` and `labels`."""
-        return repeated_sql("predictions"), repeated_sql("labels")
+        """For `query.join_sql`. `relations` are those of `summing.relations_sql`."""
+        return repeated_sql("all_predictions"), repeated_sql("all_labels")
 
     def plugin_sums(self, relations: str, scope: Scope) -> list[Any]:
         raise NotImplementedError

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 
 from roigate.domain.errors import InputError, RoigateError
@@ -20,7 +21,6 @@ _TYPES: dict[str, ColumnType] = {"float": "float32", "double": "float"}
 _TYPES |= dict.fromkeys(("byte", "short", "integer", "long", "decimal"), "exact")
 _TYPES |= dict.fromkeys(("date", "timestamp", "timestamp_ntz"), "time")
 _TYPES |= dict.fromkeys(("array", "map", "struct"), "nested")
-_CACHED = ("table_predictions", "table_labels")
 _ON_THIS_MACHINE = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
@@ -43,16 +43,14 @@ _SETTINGS = {
 def open_spark(
     tables: TableSettings, records: RecordSettings, rules: EvidenceRules, memo: str
 ) -> Iterator["SparkEngine"]:
+    # It would print each error again, with its Java stack.
+    PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
     try:
         # A new session lists its tables' files afresh.
         session = _started(tables.engine.get_secret_value() if tables.engine else "spark").newSession()
         for name, value in (_SETTINGS | {"spark.sql.session.timeZone": records.format.timezone}).items():
             session.conf.set(name, value)
-        try:
-            yield SparkEngine(session, tables, records, rules, memo)
-        finally:
-            for name in _CACHED:
-                session.catalog.dropTempView(name)
+        yield SparkEngine(session, tables, records, rules, memo)
     except (PySparkException, Py4JError, ConnectionError) as error:
         cause = getattr(error, "java_exception", error)
         first_line = str(cause).strip().partition("\n")[0][:400]
@@ -82,11 +80,12 @@ class SparkEngine(Warehouse):
         super().__init__(*arguments)
 
     def select(self, span: Span, shadows: str) -> None:
-        """Spark would read the tables again wherever a query names them, so the selected rows are cached."""
+        """Spark would read the tables anew wherever a query names them, so a snapshot is taken first."""
         super().select(span, shadows)
-        for name in _CACHED:
-            self._session.catalog.dropTempView(name)
-            self._session.sql(self._whole(f"SELECT * FROM {name}")).cache().createTempView(name)
+        for name in ("table_predictions", "table_labels"):
+            self._session.sql(self._whole(f"SELECT * FROM {name}")).localCheckpoint().createOrReplaceTempView(
+                name
+            )
         self._relations = {name: sql for name, sql in self._relations.items() if name == "ledger_shadows"}
 
     def run(self, statement: str) -> list[Any]:

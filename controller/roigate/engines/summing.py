@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from math import isfinite
 from typing import Any
 
@@ -26,14 +27,22 @@ from roigate.evidence.sums import NO_VERSION, Sums
 from roigate.evidence.validation import MAX_VERSIONS
 from roigate.ledger.evidence.feature_samples import RECENT_WINDOWS, ROWS_PER_WINDOW, FeatureRow
 from roigate.ledger.evidence.rows.keys import keys_of
+from roigate.ledger.evidence.rows.segments import ROW_KINDS
 
 _MAX_CLASSES = 20_000
 _LARGE_WINDOW = 20_000
-_KINDS = ("predictions", "labels")
 
 
-def relations_sql(rules: EvidenceRules, renamed: Mapping[str, str], shadows: bool) -> dict[str, str]:
-    """The two relations of `evidence.query`. A table is one delivery, and stored shadows a later one."""
+def relations_sql(
+    rules: EvidenceRules,
+    renamed: Mapping[str, str],
+    shadows: bool,
+    *kept: str,
+) -> str:
+    """The two relations of `evidence.query`: the rows of `all_predictions` and `all_labels` that are `kept`.
+
+    That is a test for each, or none for every row. A table is one delivery, and stored shadows a later one.
+    """
     spelt = "".join(f" WHEN {literal(sent)} THEN {literal(name)}" for sent, name in renamed.items())
     version = f"CASE version{spelt} ELSE version END AS version" if renamed else "version"
     rate = literal(rules.sample_rate)
@@ -42,7 +51,11 @@ def relations_sql(rules: EvidenceRules, renamed: Mapping[str, str], shadows: boo
     if shadows:
         predictions += f"\nUNION ALL SELECT {shared}, version, TRUE, NULL, 1 FROM ledger_shadows"
     labels = "SELECT id, value_number, value_text, time_us, 0 AS delivery FROM table_labels"
-    return {"predictions": predictions, "labels": labels}
+    tests = zip(ROW_KINDS, kept or ("TRUE", "TRUE"), strict=True)
+    narrowed = {kind: f"SELECT * FROM all_{kind} WHERE {test}" for kind, test in tests}
+    whole = common_tables({"all_predictions": predictions, "all_labels": labels})
+    # Narrowed rows are few and dear to find, so they are found once.
+    return f"{whole},\n{common_tables(narrowed, 'MATERIALIZED ') if kept else common_tables(narrowed)}"
 
 
 def sums_statement(
@@ -73,8 +86,8 @@ class TableRows:
             (renamed.get(version, version), bool(shadow)): _time(first_us)
             for version, shadow, first_us, *_ in sorted(found, key=lambda row: -row[2])
         }
-        self._queries = relations_sql(self._rules, renamed, shadows)
-        self._relations = common_tables(self._queries)
+        self._narrowed = partial(relations_sql, self._rules, renamed, shadows)
+        self._relations = self._narrowed()
         self._repeated = engine.repeated(self._relations)
 
     def classes(self) -> Classes:
@@ -92,24 +105,16 @@ class TableRows:
 
     def check_ids(self) -> None:
         """Only ids that occur twice can collide or be reused, so the checks are spared the rest."""
-        narrowed = {
-            kind: f"SELECT * FROM ({self._queries[kind]}) r WHERE id IN ({repeated})"
-            for kind, repeated in zip(_KINDS, self._repeated, strict=True)
-        }
+        relations = self._narrowed(*(f"id IN ({query})" for query in self._repeated))
 
         def first(query: str) -> Any:
-            inner = (
-                f"WITH {common_tables({kind: f'SELECT * FROM repeated_{kind}' for kind in _KINDS})} {query}"
-            )
-            outer = common_tables({f"repeated_{kind}": narrowed[kind] for kind in _KINDS})
-            found = self._engine.rows(f"WITH {self._relations},\n{outer} SELECT * FROM ({inner}) q")
-            return found[0] if found else None
+            return next(iter(self._engine.rows(f"WITH {relations} {query}")), None)
 
         if fault := reuse_fault(first(reuse_query(self._rules)), self.count):
             raise InputError(fault)
-        for kind in _KINDS:
-            if row := first(collision_query(kind)):  # type: ignore[arg-type]
-                raise InputError(collision_fault(kind, row))  # type: ignore[arg-type]
+        for kind in ROW_KINDS:
+            if row := first(collision_query(kind)):
+                raise InputError(collision_fault(kind, row))
 
     def sums(self, scope: Scope) -> dict[int, Sums]:
         if self._rules.loss.kind == "plugin":
@@ -123,22 +128,19 @@ class TableRows:
         window, first = window_sql("time_us", self._rules.window_us), scope.first_window
         if not self._engine.has_features:
             first = max(first, self._last_us // self._rules.window_us - RECENT_WINDOWS)
-        served = f"predictions WHERE NOT shadow AND time_us >= {first * self._rules.window_us}"
+        served = f"all_predictions WHERE NOT shadow AND time_us >= {first * self._rules.window_us}"
         if large := {n: rows for n, rows in sizes.items() if n >= first and rows >= _LARGE_WINDOW}:
             some = self._engine.one_in(int(min(large.values())) // (8 * ROWS_PER_WINDOW))
             served += f" AND ({some} OR {window} NOT IN ({', '.join(map(str, large))}))"
         drawn = self._lowest("id", window, served)
-        picked = {
-            "picked": f"SELECT * FROM predictions WHERE id IN ({drawn})",
-            "picked_labels": "SELECT * FROM labels WHERE id IN (SELECT COALESCE(label_id, id) FROM picked)",
-        }
+        relations = self._narrowed(
+            f"id IN ({drawn})", "id IN (SELECT COALESCE(label_id, id) FROM predictions)"
+        )
         found = self._engine.rows(
-            f"WITH {self._relations},\n{common_tables(picked, '')} SELECT * FROM ("
-            "WITH predictions AS (SELECT * FROM picked), labels AS (SELECT * FROM picked_labels), "
-            f"{join_sql(self._rules, scope)} SELECT window_index, p.id, p.time_us, features, version, "
-            "said_number, said_text, true_number, true_text FROM pairs p JOIN ("
-            "SELECT id, time_us, MAX(features) AS features FROM picked WHERE NOT shadow GROUP BY id, time_us"
-            ") f ON f.id = p.id AND f.time_us = p.time_us WHERE served) q"
+            f"WITH {relations},{join_sql(self._rules, scope)} SELECT window_index, p.id, p.time_us, "
+            "features, version, said_number, said_text, true_number, true_text FROM pairs p JOIN ("
+            "SELECT id, time_us, MAX(features) AS features FROM predictions WHERE NOT shadow "
+            "GROUP BY id, time_us) f ON f.id = p.id AND f.time_us = p.time_us WHERE served"
         )
         windows = defaultdict(list)
         for row, key in zip(found, keys_of([row[1] for row in found]).tolist(), strict=True):

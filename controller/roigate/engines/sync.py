@@ -13,7 +13,7 @@ from roigate.domain.errors import InputError, OvertakenError
 from roigate.domain.records import EARLIEST, LATEST
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import ScoringRow
-from roigate.engines.base import SCORE_COLUMNS, Engine, Span, common_tables
+from roigate.engines.base import SCORE_COLUMNS, Engine, Span
 from roigate.engines.schedule import SyncLog, reading_settings
 from roigate.engines.state import (
     SyncState,
@@ -109,7 +109,7 @@ class TableSync:
         if self._rules.loss.kind == "plugin":
             raise InputError("a loss plugin runs in Python, so there is no one query to show")
         first = None if full else self._first_open()
-        relations = common_tables(relations_sql(self._rules, {}, shadows=False))
+        relations = relations_sql(self._rules, {}, shadows=False)
         with self._open("" if full else self._state.memo) as engine:
             return engine.statement(
                 sums_statement(self._rules, self._scope(first), relations), self._span(first)
