@@ -52,7 +52,7 @@ def relations_sql(
         predictions += f"\nUNION ALL SELECT {shared}, version, TRUE, NULL, 1 FROM ledger_shadows"
     labels = "SELECT id, value_number, value_text, time_us, 0 AS delivery FROM table_labels"
     tests = zip(ROW_KINDS, kept or ("TRUE", "TRUE"), strict=True)
-    narrowed = {kind: f"SELECT * FROM all_{kind} WHERE {test}" for kind, test in tests}
+    narrowed = {str(kind): f"SELECT * FROM all_{kind} WHERE {test}" for kind, test in tests}
     whole = common_tables({"all_predictions": predictions, "all_labels": labels})
     # Narrowed rows are few and dear to find, so they are found once.
     return f"{whole},\n{common_tables(narrowed, 'MATERIALIZED ') if kept else common_tables(narrowed)}"
