@@ -13,7 +13,7 @@ class LateLabels:
     corrected: int = 0
     """The newest windows in use, whose loss is an estimate that allows for the labels still to come."""
     waiting: int = 0
-    """Newer windows that have labels, and are not in use yet."""
+    """Windows that have labels, and are not in use yet."""
     delay: int = 0
     """The windows that this wait adds to `label_delay`. Zero if labels are later than ever before."""
     unfair: int = 0

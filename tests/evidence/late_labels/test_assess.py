@@ -67,8 +67,25 @@ def test_untimed_labels_show_a_break_that_they_already_prove():
 
     world = classifier(lags, timed=False, positives=lambda index: 0.05 + 0.1 * (index >= 55))
     used, labels = world.assess()
-    assert (used[-1].index, labels.corrected, labels.delay) == (59, 20, 0)
+    assert (used[-1].index, labels.corrected, labels.delay) == (59, 5, 0)
     assert abs(world.error(used[-5:])) < 0.1
+
+
+@pytest.mark.parametrize("spike", [{58}, {45, 46}])
+def test_untimed_labels_do_not_make_a_spike_the_newest_evidence(spike):
+    def lags(random, index, positive, flagged):
+        return np.where(positive, 0, 20)
+
+    world = classifier(lags, timed=False, positives=lambda index: 0.05 + 0.1 * (index in spike))
+    assert world.assess()[0] == world.windows[:40]
+
+
+def test_a_window_of_positives_alone_is_full_at_once_and_vouches_for_no_other():
+    def lags(random, index, positive, flagged):
+        return np.where(positive, 0, 20)
+
+    world = classifier(lags, timed=False, rows=60, positives=lambda i: 1.0 if i in (55, 56) else 0.05)
+    assert all(window.coverage == 1 or window.index >= 55 for window in world.assess()[0])
 
 
 def test_a_shadow_that_flags_more_does_not_win_on_the_positives_alone():
@@ -99,7 +116,11 @@ def test_a_forecasts_break_shows_before_its_longest_horizon_is_labelled(timed, s
     world = forecaster(timed=timed, level=lambda index: 1 + 3 * (index >= 48))
     used, _ = world.assess()
     assert used[-1].index >= seen_from
-    assert all(1.3 * world.truth[0]["v1"] < w.loss < 1.05 * world.truth[w.index]["v1"] for w in used[48:])
+    assert all(
+        1.3 * world.truth[0]["v1"] < window.loss < 1.05 * world.truth[window.index]["v1"]
+        for window in used
+        if window.index >= 48
+    )
 
 
 @pytest.mark.parametrize(

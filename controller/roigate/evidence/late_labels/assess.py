@@ -95,7 +95,7 @@ def assess(
     estimated: list[Window] = []
     if rules.correct and rules.additive:
         estimated = corrector.by_lags(newest, rules.now)
-        estimated += corrector.up_to_proven_break(newest[len(estimated) :])
+        estimated += corrector.proven_break(newest[len(estimated) :])
     used = [*complete, *estimated]
     delay = windows[-1].index - used[-1].index if used else 0
     if used and used[-1].index < explained - 1:
@@ -110,12 +110,29 @@ def _settled(windows: Sequence[Window], read: ReadMatrices, rules: LabelRules, p
     """The last few labels matter only if they are most of a class, as when rare positives come last."""
     since = windows[-1].index - rules.max_wait
     nearly, wholly = (plateau.settled(windows, share, since) for share in (NEARLY, COMPLETE))
+    if not plateau.sampled and (count := _before_one_class(windows[:nearly], read, since)) < nearly:
+        return count
     if wholly >= nearly or not wholly:
         return nearly
     reference, band = windows[:wholly][-LEARNT_FROM:], windows[wholly:nearly][-8:]
     matrices = read([*reference, *band])
     found, usual = (with_label(served_cells(part, matrices)) for part in (band, reference))
     return nearly if least_class_ratio(found, usual) >= 0.9 else wholly
+
+
+def _before_one_class(windows: Sequence[Window], read: ReadMatrices, since: int) -> int:
+    """A window in which every row is of the early class is full at once, and vouches for no older one."""
+    count, classes = len(windows), set[str | None]()
+    if all(window.coverage >= NEARLY for window in windows[-8:]):
+        return count
+    for place in reversed(range(max(count - MAX_ESTIMATED, 0), count)):
+        window = windows[place]
+        classes |= {cell.label for cell in with_label(served_cells([window], read([window])))} or {""}
+        if len(classes) > 1 or "" in classes or window.index < since:
+            return count
+        if window.coverage < NEARLY:
+            count = place
+    return count
 
 
 def _settled_by_lags(

@@ -62,14 +62,17 @@ class Corrector:
             corrected.append(estimate)
         return corrected
 
-    def up_to_proven_break(self, young: Sequence[Window]) -> list[Window]:
-        """The young windows up to the last whose labels in hand already show far more loss than is usual."""
+    def proven_break(self, young: Sequence[Window]) -> list[Window]:
+        """The latest run of young windows whose labels in hand already show far more loss than is usual.
+
+        One such window is a spike. So is a short run with many windows after it.
+        """
         if len(self._complete) < MIN_COMPLETE or any(cell.loss < 0 for cell in self.served):
             return []
         rates = [window.loss / (self._matrices[window.index].weight or 1.0) for window in self._complete]
         usual = fmean(rates)
         margin = _BREAK * max(pstdev(rates), _LEAST_NOISE * usual)
-        filled, proven = [], 0
+        filled, proven = [], []
         for window in young:
             if window.index not in self._matrices:
                 break
@@ -77,8 +80,12 @@ class Corrector:
             estimate = self._pooled.by_usual_mix(matrix)
             filled.append(self._estimated(window, {window.served: estimate}))
             if min(estimate.rate - usual, self._pooled.proven_excess(matrix)) > margin:
-                proven = len(filled)
-        return filled[:proven]
+                proven.append(len(filled) - 1)
+        for before, first in enumerate(proven[:-1]):
+            run = filled[first : proven[-1] + 1]
+            if len(proven) - before >= 2 / 3 * len(run):
+                return run if len(young) - 1 - proven[-1] <= 2 * len(run) else []
+        return []
 
     def _by_lags(self, window: Window, age: int) -> Window | None:
         """All versions are corrected or none, since one left out would seem to have lost its lead."""
