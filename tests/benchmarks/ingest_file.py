@@ -22,7 +22,7 @@ CREATE VIEW log AS SELECT md5(i::VARCHAR)::UUID AS id, 'v' || i * 12 // {rows} A
   TIMESTAMP '2024-01-01' + to_seconds(i * 31536000 // {rows}) AS time, i % 4000 / 4 AS prediction
   FROM range({rows}) t(i);
 COPY log TO 'predictions.{suffix}';
-COPY (SELECT id, prediction + 2.5 AS label FROM log) TO 'labels.{suffix}';''')
+COPY (SELECT id, prediction + 2.5 AS label FROM log ORDER BY hash(id)) TO 'labels.{suffix}';''')
 """
 CONFIG = 'tick = "1s"\n[models.large]\nloss_value = 0.4\n[models.m]\nloss_value = 0.4\n'
 

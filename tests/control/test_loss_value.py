@@ -15,5 +15,5 @@ def test_a_point_is_worth_its_dollars_a_day_to_ticks_and_to_the_audit(site):
     with s.app.ledger.read() as tx:
         ((_, inputs),) = tx.decisions.with_inputs("demand")
     # 600 rows a day, so a point is 6 units of loss a day.
-    assert inputs.context.snapshot.loss_value == pytest.approx(150 / 6)
+    assert inputs.situation.snapshot.loss_value == pytest.approx(150 / 6)
     assert audit_model(s.app, "demand", s.now).loss_value == pytest.approx(150 / 6)
