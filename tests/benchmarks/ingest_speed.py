@@ -19,7 +19,8 @@ from tests.benchmarks.ingest_file import WRITE
 
 PANDAS = """
 import pandas as pd
-predictions = pd.read_csv("predictions.csv", parse_dates=["time"]).drop_duplicates(["id", "version"], keep="last")
+predictions = pd.read_csv("predictions.csv", parse_dates=["time"])
+predictions = predictions.drop_duplicates(["id", "version"], keep="last")
 rows = predictions.merge(pd.read_csv("labels.csv").drop_duplicates("id", keep="last"), on="id")
 print((rows.prediction - rows.label).abs().groupby([rows.time.dt.floor("D"), rows.version]).sum().sum())
 """
@@ -50,7 +51,9 @@ def measure(rows, python, rounds):
         status = json.loads(subprocess.check_output([*ROIGATE, "status", "--json"], cwd=folder))
         assert sum(each["loss"] for each in status["models"][0]["versions"]) == 2.5 * rows
         ledger_mb = Path(folder, "0.db").stat().st_size / 1e6
-    medians = {name: [*map(statistics.median, zip(*each, strict=True))] for name, each in runs.items() if each}
+    medians = {
+        name: [*map(statistics.median, zip(*each, strict=True))] for name, each in runs.items() if each
+    }
     for name, (seconds, cpu_seconds, peak_mb) in medians.items():
         print(f"{rows:>11,} pairs  {name:8} {seconds:6.1f} s  {cpu_seconds:6.1f} s CPU  {peak_mb:5.0f} MB")
     print(f"{'':19}ledger {ledger_mb:,.0f} MB", flush=True)

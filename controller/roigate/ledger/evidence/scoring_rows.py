@@ -54,11 +54,11 @@ class ScoringRows:
         wanted = {day for window in windows for day in days_of_windows(window, window, rules.window_us)}
         with workspace() as work:
             for days in slices(store, wanted, rules.window_us):
-                open_days(work, store, days)
+                repeated = open_days(work, store, days)
                 whole = [n for n in windows if set(days_of_windows(n, n, rules.window_us)) <= set(days)]
                 scope = Scope(min(windows), max(windows), deployments, classes, stream.default_window)
                 for window, id, time_us, versions, *values, weight in work.rows(
-                    f"WITH {join_sql(rules, scope)} SELECT window_index, id, time_us, "
+                    f"WITH {join_sql(rules, scope, repeated)} SELECT window_index, id, time_us, "
                     "coalesce((SELECT list(version) FROM latest WHERE latest.id = pairs.id), [version]), "
                     "said_number, said_text, true_number, true_text, weight FROM pairs "
                     f"WHERE served AND {LABELLED} AND version <> '{NO_VERSION}' AND window_index IN {whole} "

@@ -74,11 +74,11 @@ class RowDelivery:
                 f"{self.today}::BIGINT AS received_day{columns} FROM ({table.query}) "
                 f"WHERE line > {start} AND line <= {start + SLICE_ROWS} AND {kept}"
             )
+            if table.has_features:
+                self._sample_slice(table)
             new = pack_table(database, "slice", kind, self.filing, folder)
             self.segments[kind] += new
             packed += sum(each.rows for each in new)
-            if table.has_features:
-                self._sample_slice(table)
         self.receipts[kind].add(Receipt(table.rows, expired=table.rows - packed))
 
     def filing(self, keys: Keys) -> DayNumbers:

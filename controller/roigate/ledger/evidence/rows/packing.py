@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -75,7 +76,7 @@ def pack_labels(records: Sequence[Label], filing: Filing, delivery: int, today: 
 def pack_table(
     database: "DuckDBPyConnection", table: str, kind: RowKind, filing: Filing, folder: Path
 ) -> list[NewSegment]:
-    """The table has the kind's COLUMNS, and about SLICE_ROWS at most. Each segment gets a run of days."""
+    """It uses up the table, which has the kind's COLUMNS. Each segment gets a run of days."""
     wanted = "key, received_day"
     if kind == "predictions":
         wanted += f", day, {IDENTITY_SQL} AS identity, coalesce({key_sql('label_id')}, key) AS label_key"
@@ -90,17 +91,9 @@ def pack_table(
     numbers = np.empty(len(keys), np.int32)
     for number, rows in enumerate(parts):
         numbers[rows] = number
-    target = Path(tempfile.mkdtemp(dir=folder))
-    columns = ", ".join("filed.day" if name == "day" else name for name in COLUMNS[kind])
-    database.register("filed", {"day": days, "part": numbers})
-    database.execute(
-        f"COPY (SELECT {columns}, part FROM {table} POSITIONAL JOIN filed) TO {literal(str(target))} "
-        "(FORMAT parquet, PARTITION_BY part, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false)"
-    ).fetchall()
-    database.unregister("filed")
+    paths = _write_parts(database, table, kind, days, numbers, Path(tempfile.mkdtemp(dir=folder)))
     segments = []
-    for number, rows in enumerate(parts):
-        (path,) = (target / f"part={number}").iterdir()
+    for path, rows in zip(paths, parts, strict=True):
         own = keys[rows]
         others = (found["identity"][rows], found["label_key"][rows]) if kind == "predictions" else (own, own)
         entries = _entries(others[0], own, others[1], days[rows])
@@ -108,3 +101,33 @@ def pack_table(
         oldest = received[days[rows] == NO_DAY].min(initial=received.max())
         segments.append(NewSegment(kind, len(rows), entries, path, int(oldest)))
     return segments
+
+
+def _write_parts(
+    database: "DuckDBPyConnection",
+    table: str,
+    kind: RowKind,
+    days: DayNumbers,
+    parts: NDArray[Any],
+    folder: Path,
+) -> list[Path]:
+    """One file for each part. COPY with PARTITION_BY takes twice as long."""
+    database.register("filed", {"day": days, "part": parts})
+    columns = ", ".join("filed.day" if name == "day" else name for name in COLUMNS[kind])
+    database.execute(f"CREATE TABLE parted AS SELECT {columns}, part FROM {table} POSITIONAL JOIN filed")
+    database.unregister("filed")
+    database.execute(f"DROP TABLE {table}")
+
+    def write(part: int) -> Path:
+        path = folder / f"{part}.parquet"
+        with database.cursor() as cursor:
+            cursor.execute(
+                f"COPY (SELECT * EXCLUDE part FROM parted WHERE part = {part}) TO {literal(str(path))} "
+                "(DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false)"
+            ).fetchall()
+        return path
+
+    with ThreadPoolExecutor(2) as pool:
+        paths = list(pool.map(write, range(parts.max() + 1)))
+    database.execute("DROP TABLE parted")
+    return paths

@@ -17,15 +17,12 @@ from roigate.evidence.query_sums import window_sums
 from roigate.evidence.sums import Sums
 from roigate.ledger.evidence.feature_samples import sample_windows
 from roigate.ledger.evidence.rows.days import Days, days_of_windows, sharing_a_window, windows_of_day
-from roigate.ledger.evidence.rows.keys import NO_DAY, days_in, distinct, keys_in, merged
+from roigate.ledger.evidence.rows.keys import NO_DAY, Keys, days_in, distinct, keys_in, merged
 from roigate.ledger.evidence.rows.packing import SLICE_ROWS
 from roigate.ledger.evidence.rows.recheck import recheck
-from roigate.ledger.evidence.rows.segments import ROW_KINDS, Segments
+from roigate.ledger.evidence.rows.segments import ROW_KINDS, RowKind, Segments
 from roigate.ledger.evidence.rows.workspace import Workspace, workspace
 from roigate.ledger.transaction import SqlTransaction
-
-_REPEATED = "SELECT DISTINCT id FROM {0} WHERE key IN (SELECT key FROM {0} GROUP BY key HAVING count(*) > 1)"
-"""Keys are quicker to count than ids."""
 
 
 @dataclass
@@ -71,8 +68,8 @@ def sum_changes(
         for days in slices(store, changed, rules.window_us):
             spans = _runs([windows_of_day(day, rules.window_us) for day in days])
             scope = replace(scope, first_window=spans[0][0], last_window=spans[-1][1])
-            open_days(work, store, sharing_a_window(days, rules.window_us), committed)
-            sums = window_sums(run_query(work, rules, scope))
+            repeated = open_days(work, store, sharing_a_window(days, rules.window_us), committed)
+            sums = window_sums(run_query(work, rules, scope, repeated))
             samples = sample_windows(tx.connection, stream.number, work, rules, scope, max(kept))
             # Rows of other days were read for the sake of their ids, and are not the whole of their windows.
             whole = {n for n in sums if any(first <= n <= last for first, last in spans)}
@@ -82,21 +79,36 @@ def sum_changes(
     return summed
 
 
-def open_days(work: Workspace, store: Segments, days: Collection[int], committed: bool = True) -> None:
-    """Make `predictions` and `labels` hold all that bears on the predictions of those days."""
-    wanted = {"predictions": set(days), "labels": set[int]()}
-    indexes = {kind: store.index(kind, committed=committed) for kind in ROW_KINDS}
-    entries = map(store.entries, store.of_days("predictions", days))
-    of_days = merged([each[np.isin(days_in(each), list(days))] for each in entries])
+def open_days(
+    work: Workspace, store: Segments, days: Collection[int], committed: bool = True
+) -> tuple[str, str]:
+    """Make `predictions` and `labels` hold all that bears on the predictions of those days.
+
+    Returns the `repeated` queries of `join_sql`, which the keys make cheap.
+    """
+
+    def entries(kind: RowKind, days: Collection[int]) -> Keys:
+        found = map(store.entries, store.of_days(kind, days))
+        return merged([each[np.isin(days_in(each), list(days))] for each in found])
+
+    own, repeated = entries("predictions", days), []
     work.discard_stored()
     for kind in ROW_KINDS:
-        wanted[kind] |= indexes[kind].days(of_days)
-        bodies = work.stored(store, store.of_days(kind, wanted[kind]))
-        work.database.execute(f"CREATE OR REPLACE VIEW {kind} AS {work.scan(kind, bodies, wanted[kind])}")
+        wanted = store.index(kind, committed=committed).days(own)
+        bodies = work.stored(store, store.of_days(kind, wanted))
+        work.database.execute(f"CREATE OR REPLACE VIEW {kind} AS {work.scan(kind, bodies, wanted)}")
+        keys = keys_in(own if kind == "predictions" and wanted <= set(days) else entries(kind, wanted))
+        keys = distinct(keys[1:][keys[1:] == keys[:-1]])
+        work.database.register(f"repeated_{kind}_keys", {"key": keys})
+        shared = f"key IN (FROM repeated_{kind}_keys)" if len(keys) else "FALSE"
+        repeated.append(f"SELECT DISTINCT id FROM {kind} WHERE {shared}")
+    return repeated[0], repeated[1]
 
 
-def run_query(work: Workspace, rules: EvidenceRules, scope: Scope) -> list[Any]:
-    joined = join_sql(rules, scope, (_REPEATED.format("predictions"), _REPEATED.format("labels")))
+def run_query(
+    work: Workspace, rules: EvidenceRules, scope: Scope, repeated: tuple[str, str] | None = None
+) -> list[Any]:
+    joined = join_sql(rules, scope, repeated)
     if rules.loss.kind != "plugin":
         return work.rows(f"WITH {joined}, {sums_sql(rules, scope)}")
     work.database.execute(f"CREATE OR REPLACE TABLE joined AS WITH {joined} FROM pairs")
