@@ -174,7 +174,7 @@ class TableSync:
 
     def _count_classes(self, rows: TableRows, first: int | None) -> Classes:
         known, found = Classes() if first is None else self._classes, rows.classes()
-        if fault := class_fault(known, found, self._rules.loss):
+        if fault := class_fault(known, found, self._rules.loss, self._rules.default_label):
             raise InputError(fault)
         # Open windows are read many times, so their rows are not added to the counts each time.
         return Classes(found.predictions | known.predictions, found.labels | known.labels)

@@ -23,7 +23,7 @@ class ClassReading(msgspec.Struct, frozen=True):
     non_labels: tuple[str, ...] = ()
     """Labels such as `unknown`, which no prediction names."""
     binary: bool = True
-    """Every class is true or false, so that `t`, `yes` and `1` are one."""
+    """Whether `t`, `yes` and `1` are one class. Among many classes, T and Y may be two letters."""
     few: bool = True
     """Few enough to keep sums for each."""
 
@@ -56,7 +56,13 @@ class Classes(msgspec.Struct):
         named = {*self.predictions, *map(class_name, [*loss.classes, loss.positive])}
         unknown = sorted(name for name in self.labels if marks_unknown(name) and name not in named)
         names = {*self.predictions, *self.labels} - {*unknown, SCORE}
-        binary = all(as_truth(canonical(name)) in (0.0, 1.0) for name in names)
+        sides = [names & side.keys() for side in (self.predictions, self.labels)]
+        # One side of nothing but true and false is enough, so that a stray class on the other does no harm.
+        binary = not names or any(
+            side and all(as_truth(canonical(name)) in (0.0, 1.0) for name in side) for side in sides
+        )
+        if loss.classes:
+            binary = len(set(map(as_truth, loss.classes))) == len(loss.classes)
         return ClassReading(tuple(unknown), binary, len(names) <= _FEW)
 
 
@@ -64,14 +70,18 @@ def decode_classes(stored: str | None) -> Classes:
     return msgspec.json.decode(stored or "{}", type=Classes)
 
 
-def class_fault(known: Classes, new: Classes, loss: Loss) -> str | None:
+def class_fault(known: Classes, new: Classes, loss: Loss, default_label: Value | None = None) -> str | None:
     """Why the new rows cannot have the classes of the rest. A few rows may well share none by chance."""
     if loss.kind == "plugin" or not (new.predictions or new.labels):
         return None
     both = known.plus(new)
-    ignored = {*both.reading(loss).non_labels, SCORE}
-    said, true, new_said, new_true = (
-        _values(counts, ignored) for counts in (both.predictions, both.labels, new.predictions, new.labels)
+    if default_label is not None:
+        both = both.plus(Classes(labels={class_name(default_label): _CONVINCING_ROWS}))
+    reading = both.reading(loss)
+    ignored, as_truths = {*reading.non_labels, SCORE}, reading.binary or loss.kind != "classes"
+    said, true, new_said, new_true, known_true = (
+        _values(counts, ignored, as_truths)
+        for counts in (both.predictions, both.labels, new.predictions, new.labels, known.labels)
     )
     if loss.takes_distributions and SCORE in both.predictions:
         # Mistaken labels that are stored already must not bar their corrections.
@@ -86,7 +96,7 @@ def class_fault(known: Classes, new: Classes, loss: Loss) -> str | None:
     if loss.options.positive is not None:
         positive = {as_truth(loss.positive): 1}
         for labels in (true, new_true) if new_true else ():
-            fresh = labels is true or not labels.keys() & _values(known.labels, ignored).keys()
+            fresh = labels is true or not labels.keys() & known_true.keys()
             if fresh and not labels.keys() & positive and _lacks_positive(labels, positive):
                 return (
                     f"the labels have the classes {_shown(labels)}, and never loss_options.positive, "
@@ -102,11 +112,11 @@ def class_fault(known: Classes, new: Classes, loss: Loss) -> str | None:
     return None
 
 
-def _values(counts: Mapping[str, int], ignored: Collection[str]) -> dict[Value, int]:
+def _values(counts: Mapping[str, int], ignored: Collection[str], as_truths: bool) -> dict[Value, int]:
     values: Counter[Value] = Counter()
     for name, rows in counts.items():
         if name not in ignored:
-            values[as_truth(canonical(name))] += rows
+            values[as_truth(canonical(name)) if as_truths else canonical(name)] += rows
     return values
 
 

@@ -96,6 +96,14 @@ def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
     with app.ledger.read() as tx:
         last = last_due_window(now, settings.window, settings.label_delay)
         coverage = tx.trusted.coverage(name, last, COVERED_WINDOWS)
+        unversioned = tx.evidence.unversioned(name)
+    if unversioned:
+        yield CheckResult(
+            "warning",
+            name,
+            f"{unversioned:,.0f} predictions name no version, and are not counted: "
+            "send `versions` records that say which one served at their time",
+        )
     if settings.loss_value is None and settings.point_value is None:
         yield CheckResult(
             "warning", name, "no loss_value is set, so roigate reports but never retrains unasked"

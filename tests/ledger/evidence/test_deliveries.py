@@ -86,6 +86,7 @@ def classified(ledger, predictions, labels, loss="zero-one", **options):
     ("predictions", "labels", "options", "labelled_and_loss"),
     [
         ([1, 0, 1, 0, "[1]"], ["t", "F", "No", "yes", "Y"], {}, (5, 2)),
+        ([1, 0, 1], ["t", "f", "oops"], {}, (3, 1)),
         (["T", "Y", "A"], ["Y", "Y", "B"], {}, (3, 2)),
         ([1, 0, 1, 0, 1, 0], [0, "?", "None", "", None, "unknown"], {}, (1, 1)),
         (["none", "mild", "mild"], ["none", "none", "unknown"], {}, (2, 1)),
@@ -103,6 +104,7 @@ def test_spellings_of_true_false_and_unknown(ledger, predictions, labels, option
         ([1, 0], ["spam", "ham"], {}),
         (["Cat", "dog"], ["cat", "dog"], {}),
         (["spam", "ham"] * 2, ["junk", "ok"] * 2, {}),
+        ([1, 0, 2], ["yes", "no", "maybe"], {}),
         ([1, 0], [1, -1], {}),
         ([1, 0] * 10, [1, 2] * 10, {}),
         (["[0.2, 0.8]"], ["cat"], {}),
@@ -165,6 +167,12 @@ def test_the_default_label_stands_in_once_labels_are_due_until_a_real_one_comes(
     assert [(window.labelled, window.loss) for window in model.windows] == [(3, 2 + 10 + 10)]
     model.put("labels", Label("shop1", 7.0), now=START + 9 * DAY)
     assert [window.loss for window in model.windows] == [2 + 3 + 10, 4]
+
+
+def test_a_default_label_that_is_not_a_predicted_class_is_refused(ledger):
+    model = Model(ledger, loss=make_loss("zero-one"), default_label=0.0)
+    with pytest.raises(InputError, match="the classes 'fraud', 'ok' and the labels 0"):
+        model.put("predictions", Prediction("a", START, "v1", "ok"), Prediction("b", START, "v1", "fraud"))
 
 
 def test_a_late_label_ranks_its_whole_window_again(ledger):

@@ -140,7 +140,7 @@ def test_names_say_the_model_and_kind_and_each_models_columns_apply(site, store)
 def test_a_bad_file_is_named_once_blocks_no_other_and_is_taken_when_mended(site, state, store, fetched):
     s = site(of_labels(store), state=state)
     predict(s, 4, 5, 6)
-    store.put("a.csv", "id,label\n4,13\n5,NaN\n")
+    store.put("a.csv", "id,label\n4,13\n5,inf\n")
     store.put("b.csv", "id,label\n6,12\n")
     store.put("c.png", b"\x89PNG\x00\xff")
     for _ in range(3):

@@ -161,7 +161,7 @@ class Ingestor:
         try:
             with self.ledger.write() as tx:
                 claim(tx)
-                receipts = self._apply(tx, model, _without_collisions(batches), now)
+                receipts = self._apply(tx, model, list(_without_collisions(batches)), now)
         except _TooLongError:
             return self._take_staged(model, batches, now, progress, claim)
         if not defer:
@@ -169,13 +169,16 @@ class Ingestor:
         return receipts
 
     def _apply(
-        self, tx: SqlTransaction, model: str, batches: Iterable[Any], now: datetime, strict: bool = True
+        self, tx: SqlTransaction, model: str, batches: list[Any], now: datetime, strict: bool = True
     ) -> Receipts:
         rules, receipts = self.rules[model], defaultdict[Kind, Receipt](Receipt)
         writer, delivery = EvidenceWriter(tx, model, rules, now), None
+        labels_only = all(kind == "labels" for kind, _ in batches)
         for kind, records in batches:
             if kind in ROW_KINDS:
-                delivery = delivery or writer.begin_delivery(writer.stream.revision + 1)
+                delivery = delivery or writer.begin_delivery(
+                    writer.stream.revision + 1, labels_only=labels_only
+                )
                 delivery.add_records(kind, records)
             elif records:
                 receipts[kind].add(writer.add_summaries(kind, records))

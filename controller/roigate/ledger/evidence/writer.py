@@ -59,12 +59,13 @@ class EvidenceWriter:
     def set(self, **changes: Any) -> None:
         change_stream(self._connection, self.stream.number, **changes)
 
-    def begin_delivery(self, number: int) -> RowDelivery:
+    def begin_delivery(self, number: int, *, labels_only: bool = False) -> RowDelivery:
+        stored = self.segments.index("predictions")
+        if labels_only:
+            return RowDelivery(self._rules, number, self._today, stored, set(), [])
         closed = sharing_a_window(self.days.sealed(), self._rules.window_us)
         versions = self._tx.versions.numeric_names(self._model)
-        return RowDelivery(
-            self._rules, number, self._today, self.segments.index("predictions"), closed, versions
-        )
+        return RowDelivery(self._rules, number, self._today, stored, closed, versions)
 
     def apply(self, delivery: RowDelivery, load: str | None = None) -> None:
         """Make its rows count. With a `load`, its segments have been staged under that name."""
@@ -94,7 +95,8 @@ class EvidenceWriter:
                 f"the served predictions and the labels of {self._model} are read from its tables. "
                 f"Put these rows there, or remove [models.{self._model}.tables]. Nothing was stored"
             )
-        if fault := class_fault(decode_classes(self.stream.classes), delivery.classes, self._rules.loss):
+        known, rules = decode_classes(self.stream.classes), self._rules
+        if fault := class_fault(known, delivery.classes, rules.loss, rules.default_label):
             raise InputError(f"{fault}. Nothing was stored")
 
     def add_summaries(self, kind: Kind, records: Sequence[Any]) -> Receipt:

@@ -61,7 +61,7 @@ def sum_changes(
     with workspace() as work:
         if not stream.classes_counted:
             classes = summed.classes = recheck(work, store, stream.model, rules.loss)
-            if fault := class_fault(Classes(), classes, rules.loss):
+            if fault := class_fault(Classes(), classes, rules.loss, rules.default_label):
                 raise InputError(f"the stored records of {stream.model} cannot be summed: {fault}")
         deployments = tx.versions.deployments(stream.model)
         scope = Scope(0, 0, deployments, classes.reading(rules.loss), summed.last_due_window)
