@@ -6,6 +6,7 @@ from roigate.control.candidates import evaluate
 from roigate.domain.records import Label, Prediction
 from roigate.operations.audit import audit_model
 from roigate.operations.check import check_health
+from roigate.operations.gate import ask_gate
 from tests.site import DAY, model_table
 
 FRAUD = 'loss = "zero-one"\nschedule = "0 0 * * 1"\n'
@@ -55,3 +56,46 @@ def test_coverage_counts_the_windows_that_have_no_label(site):
     s.app.ingestor.put("demand", "labels", [Label(id, 5.0) for id, ago in rows if ago != 2], s.now)
     assert audit_model(s.app, "demand", s.now).labels.coverage == 0.75
     assert any(each.message.startswith("75% of the rows") for each in check_health(s.app, s.now))
+
+
+def test_events_alone_without_a_default_leave_the_schedule_in_charge(site):
+    s = fraud(site, timed=True, negatives=False)
+    s.tick()
+    assert s.decisions()[-1].advice.proposal.on_schedule
+    assert "records.default_label" in audit_model(s.app, "demand", s.now).summary
+
+
+def test_timed_labels_are_corrected_and_a_break_is_acted_on_before_its_negatives_come(site):
+    s = fraud(site, timed=True, missed=lambda ago: 20 if ago <= 5 else 2)
+    assert [window.loss for window in snapshot(s).windows] == pytest.approx([6] * 25 + [24] * 5)
+    assert s.status().labels.corrected == 7
+    s.tick()
+    assert len(s.workers.launched) == 1
+
+
+def test_waiting_for_every_label_misses_that_break(site):
+    s = fraud(site, timed=True, missed=lambda ago: 20 if ago <= 5 else 2, more='label_delay = "7d"')
+    s.tick()
+    assert s.workers.launched == []
+
+
+@pytest.mark.parametrize(("timed", "last_used"), [(True, 2), (False, 6)])
+def test_events_that_take_longer_than_label_delay_do_not_flatter_the_newest_windows(site, timed, last_used):
+    """40 missed positives a day, a fifth of which are reported on each of the next five days."""
+    s = site(model_table(more=FRAUD + "records.default_label = 0"))
+    rows = [(f"{ago}-{row}", s.now - ago * DAY, row) for ago in range(1, 31) for row in range(200)]
+    events = [(id, time + (1 + row % 5) * DAY) for id, time, row in rows if row < 40]
+    labels = [Label(id, 1.0, time if timed else None) for id, time in events if time < s.now]
+    s.app.ingestor.put("demand", "predictions", [Prediction(id, t, "v1", 0.0) for id, t, _ in rows], s.now)
+    s.app.ingestor.put("demand", "labels", labels, s.now)
+    seen = snapshot(s)
+    assert [window.loss for window in seen.windows] == pytest.approx([40] * len(seen.windows), rel=0.01)
+    assert last_used - 1 <= seen.window - seen.windows[-1].index <= last_used + 1
+    assert "label_delay should be longer" in s.status().labels.note
+
+
+def test_the_gate_skips_a_stable_model_whose_positives_come_first(site):
+    s = fraud(site, timed=False)
+    s.configure(f"[models.demand]\nloss_value = 2.5\n{FRAUD}train.extra_usd = 60\n")
+    answer = ask_gate(s.app, "demand", s.now)
+    assert (answer.train, answer.advised) == (False, False)
