@@ -193,7 +193,7 @@ def _describe(
     done += [f"{waiting:,} waited for"] * bool(waiting)
     mend = " Send each label's `time`, and they can be corrected instead."
     hint = mend if waiting and not timed and rules.additive and rules.correct else ""
-    return f"The last {_windows(len(young))} {state}: {' and '.join(done)}.{hint}"
+    return f"The last {_windows(len(young)).removeprefix('1 ')} {state}: {' and '.join(done)}.{hint}"
 
 
 def _left_out(unfair: int) -> str:

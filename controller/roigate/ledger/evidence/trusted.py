@@ -66,7 +66,7 @@ class TrustedEvidence:
         rules = LabelRules(
             length=settings.window,
             now=window_of(now, settings.window),
-            defaulted=getattr(settings.records, "default_label", None) is not None,
+            defaulted=settings.records.default_label is not None,
             delay_stated=bool(settings.label_delay),
             additive=settings.loss not in RANKING_NAMES,
             correct=not complete_only,
