@@ -17,6 +17,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="testing",
     AWS_DEFAULT_REGION="us-east-1",
     AWS_EC2_METADATA_DISABLED="true",
+    KUBECONFIG=os.devnull,
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION="true",

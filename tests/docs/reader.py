@@ -16,6 +16,7 @@ NOT_RUN = {
     "make ": "it installs packages, and `make test` would run this test",
     "sudo ": "it changes the machine, and needs systemd",
     "docker ": "it needs a Docker daemon and a base image",
+    "kubectl ": "it needs a cluster; tests/integration applies the manifests to one",
     "python -m tests.benchmarks.": "a benchmark takes minutes",
     "python ../shared/referee/": "the referee takes minutes",
 }

@@ -14,6 +14,7 @@ from tests.infra.template import BUCKET
 from tests.launchers.campaign import Crash
 from tests.launchers.cloud import Fate
 from tests.launchers.fleet import config_text
+from tests.launchers.kubernetes.nodes import own_keys, train_table
 from tests.launchers.pipelines import PIPELINE
 
 pytest_plugins = ["tests.moto_server"]
@@ -36,6 +37,7 @@ class Subject:
                 "local": f"command = {command}\n" + ('timeout = "0.5s"' if what == "hang" else ""),
                 "ec2": "",
                 "sagemaker": f'pipeline = "{PIPELINE}"\nusd_per_hour = 1.2',
+                "kubernetes": own_keys(self._starts.parent, f"command = {command}"),
                 "batch": f"usd_per_minute = 0.02\n{BATCH_FATES[what]}",
             }[self.launcher]
         )
@@ -57,7 +59,8 @@ class Subject:
     def starts(self):
         local = len(self._starts.read_text()) if self._starts.exists() else 0
         batch = len(list(self.fleet.folder.glob("batch/*")))
-        return local + batch + len(self.fleet.cloud.machines) + len(self.fleet.cloud.executions)
+        cloud = self.fleet.cloud
+        return local + batch + len(cloud.machines) + len(cloud.executions) + len(cloud.pods)
 
 
 @pytest.fixture(params=[*(name for name, each in BUILT_INS.items() if not each.settings.external), "batch"])
@@ -80,7 +83,11 @@ def test_a_job_runs_once_within_its_reservation_and_makes_a_version(subject):
 def test_a_job_that_fails_or_hangs_is_ended_paid_for_and_not_run_again(subject, what, error):
     fleet = subject.prepare(what)
     job = subject.finish()
-    assert (job.status, subject.starts, fleet.cloud.standing()) == ("failed", 1, [])
+    assert (job.status, subject.starts, fleet.cloud.standing() + fleet.cloud.running_pods()) == (
+        "failed",
+        1,
+        [],
+    )
     assert error in job.outcome.error
     assert 2.5 < job.cost_usd <= job.quote.worst_usd
 
@@ -137,8 +144,10 @@ def test_what_a_train_command_reports_and_whether_it_left_an_artifact_come_back(
         pytest.skip("it runs no command")
     script = 'printf %s "$0" > "$ROIGATE_OUTPUT/weights"; [ -z "$1" ] || printf %s "$1" > "$ROIGATE_RESULT"'
     fleet = subject.prepare()
+    command = f"command = {json.dumps(['sh', '-c', script, artifact, result])}"
     train = {
-        "local": f'launcher = "local"\ncommand = {json.dumps(["sh", "-c", script, artifact, result])}',
+        "local": f'launcher = "local"\n{command}',
+        "kubernetes": train_table(fleet.folder, command),
         "sagemaker": f'{subject.train}\nparameters = {{O = "$ROIGATE_OUTPUT", R = "$ROIGATE_RESULT"}}',
     }
     fleet.configure(config_text(train.get(subject.launcher, "")))
@@ -151,8 +160,10 @@ def test_the_job_s_variables_reach_the_command(subject, aws):
     if subject.launcher == "batch":
         pytest.skip("it runs no command")
     fleet = subject.prepare()
+    command = 'command = ["sh", "-c", "echo $ROIGATE_RECIPE"]'
     train = {
-        "local": """launcher = "local"\ncommand = ["sh", "-c", "echo $ROIGATE_RECIPE"]""",
+        "local": f'launcher = "local"\n{command}',
+        "kubernetes": train_table(fleet.folder, command),
         "sagemaker": f'{subject.train}\nparameters = {{Recipe = "$ROIGATE_RECIPE"}}',
     }
     fleet.configure(config_text(train.get(subject.launcher, "")))

@@ -14,6 +14,7 @@ from roigate.domain.settings.job import ExternalSettings, JobSettings
 from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.sagemaker.settings import SageMakerSettings
 from roigate.launchers.base import LauncherContext
+from roigate.launchers.kubernetes.settings import KubernetesSettings
 from roigate.launchers.local.settings import LocalSettings
 
 ENTRY_POINTS = "roigate.launchers"
@@ -28,7 +29,7 @@ class LauncherType:
     on_aws_bill: bool = False
     """`roigate reconcile` expects to find its jobs."""
     needs_price_feed: bool = False
-    """`aws.prices` is then `aws` by default."""
+    """`aws.prices` is then `aws` by default, unless each of its jobs states its rates."""
     aws_keys: tuple[str, ...] = ()
     """The keys of `[aws]` that must be set before it launches."""
 
@@ -49,6 +50,12 @@ BUILT_INS = {
     ),
     "sagemaker": LauncherType(
         settings=SageMakerSettings, build=_built_by("aws.sagemaker.launcher"), billed=True, on_aws_bill=True
+    ),
+    "kubernetes": LauncherType(
+        settings=KubernetesSettings,
+        build=_built_by("kubernetes.launcher"),
+        billed=True,
+        needs_price_feed=True,
     ),
     "external": LauncherType(settings=ExternalSettings, build=_built_by("external"), billed=False),
 }

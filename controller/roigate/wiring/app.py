@@ -80,7 +80,8 @@ class App:
         from roigate_pricing import Discounts
 
         aws = self.config.aws
-        fed = any(launcher.needs_price_feed for launcher in self.config.launchers.values())
+        launchers, jobs = self.config.launchers, self.config.jobs.values()
+        fed = any(launchers[job.launcher].needs_price_feed and not job.states_its_rates for job in jobs)
         source = aws.prices or ("aws" if fed else "builtin")
         return price_source(
             source if source in ("aws", "builtin") else self.config.folder / source,

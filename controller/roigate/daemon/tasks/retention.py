@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import datetime
+from pathlib import Path
 
 from roigate.control.budget import expiry_time
 from roigate.wiring.app import App
@@ -25,3 +26,5 @@ def apply_retention(app: App, now: datetime) -> None:
         # What a successful training job left is the user's artifact, and may still be serving.
         if (job.kind, job.status) != ("train", "succeeded"):
             shutil.rmtree(app.config.work_folder / "jobs" / job.id, ignore_errors=True)
+            if (elsewhere := Path(job.progress.get("folder") or "")).name == job.id:
+                shutil.rmtree(elsewhere, ignore_errors=True)

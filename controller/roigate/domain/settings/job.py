@@ -21,8 +21,8 @@ class JobSettings(SettingsTable):
 
     launcher: str = Field(
         "local",
-        description="Where it runs: `local`, `ec2`, `sagemaker`, `external` (your own pipeline) or a plugin. "
-        "It is `external` if there is `extra_usd` and no `command`.",
+        description="Where it runs: `local`, `ec2`, `sagemaker`, `kubernetes`, `external` (your own "
+        "pipeline) or a plugin. It is `external` if there is `extra_usd` and no `command`.",
     )
     command: Command = Field((), description="The program and its arguments. No shell reads them.")
     timeout: PositiveDuration = Field(timedelta(hours=2), description="The job is stopped after this long.")
@@ -44,6 +44,11 @@ class JobSettings(SettingsTable):
     def guessed_duration(self) -> timedelta:
         """How long the job is taken to run until a run has been measured."""
         return self.duration or self.timeout / 2
+
+    @property
+    def states_its_rates(self) -> bool:
+        """Whether it needs no price feed, even on a launcher that may."""
+        return False
 
     def frozen(self) -> dict[str, Any]:
         """What a job keeps of these settings."""

@@ -17,7 +17,7 @@ from roigate.domain.jobs import Job
 from roigate.launchers.aws import bucket
 from roigate.launchers.aws.client import Account
 from roigate.launchers.aws.errors import AwsError
-from roigate.launchers.aws.timeouts import ALERT_AFTER
+from roigate.launchers.failures import ALERT_AFTER
 
 KEPT_SECONDS = 7 * 86_400
 MAX_LOG_BYTES = 17 * 2**20

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from roigate.domain.errors import RoigateError
+from roigate.launchers.failures import CallError
 
 Kind = Literal["capacity", "quota", "throttle", "setup", "unknown", "token-used", "token-ended", "missing"]
 """After `unknown`, the call may or may not have taken effect. After any other, this call did nothing."""
@@ -30,7 +30,7 @@ _HINTS = {
 }
 
 
-class AwsError(RoigateError):
+class AwsError(CallError):
     def __init__(self, action: str, code: str, detail: str, status: int | None) -> None:
         """`status` is that of the reply. Without a reply it is None, or 400 if nothing was sent."""
         self.action, self.code = action, code
@@ -44,5 +44,4 @@ class AwsError(RoigateError):
 
     @property
     def transient(self) -> bool:
-        """Whether the same call may work a little later."""
         return self.kind in ("throttle", "unknown")

@@ -10,8 +10,8 @@ from roigate.launchers.aws.ec2.instances import Instance
 from roigate.launchers.aws.ec2.placement import Planner
 from roigate.launchers.aws.ec2.settings import Ec2Settings
 from roigate.launchers.aws.ec2.state import LaunchAttempt, Progress, Terms
-from roigate.launchers.aws.saved_progress import SavedProgress
 from roigate.launchers.aws.timeouts import CONSISTENCY_DELAY
+from roigate.launchers.saved_progress import SavedProgress
 
 
 class AttemptBase:

@@ -21,11 +21,11 @@ from roigate.launchers.aws.ec2.start_attempt import AttemptStarter
 from roigate.launchers.aws.ec2.state import Progress, Terms
 from roigate.launchers.aws.ec2.subnets import known_subnets, look_up_subnets
 from roigate.launchers.aws.errors import AwsError
-from roigate.launchers.aws.orphans import Sweeper
 from roigate.launchers.aws.preflight import check_access, try_ec2
-from roigate.launchers.aws.saved_progress import SavedProgress
-from roigate.launchers.aws.timeouts import ALERT_AFTER, FailureStreak
 from roigate.launchers.base import BaseLauncher, LauncherContext
+from roigate.launchers.failures import ALERT_AFTER, FailureStreak
+from roigate.launchers.orphans import Sweeper
+from roigate.launchers.saved_progress import SavedProgress
 from roigate_pricing import PricingError
 
 DEADLINE_GRACE = timedelta(hours=1)

@@ -9,7 +9,7 @@ import msgspec
 
 from roigate.domain.jobs import Job
 from roigate.launchers.aws.ec2.result import WorkerResult
-from roigate.launchers.aws.timeouts import FailureStreak
+from roigate.launchers.failures import FailureStreak
 from roigate_pricing import Attachments, Bill, Extras, Market, Pool, bill, charged_tiers, total_bill
 
 

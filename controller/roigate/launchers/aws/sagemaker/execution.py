@@ -24,16 +24,11 @@ from roigate.launchers.aws.ec2.job_spec import sending
 from roigate.launchers.aws.ec2.sizing import transfer_usd
 from roigate.launchers.aws.errors import AwsError
 from roigate.launchers.aws.sagemaker.settings import PIPELINE_VARIABLES, SageMakerSettings
-from roigate.launchers.aws.saved_progress import SavedProgress
-from roigate.launchers.aws.timeouts import (
-    CONSISTENCY_DELAY,
-    GIVE_UP_AFTER,
-    MAX_SENDS,
-    TOKEN_LIFETIME,
-    FailureStreak,
-)
+from roigate.launchers.aws.timeouts import CONSISTENCY_DELAY, MAX_SENDS, TOKEN_LIFETIME
+from roigate.launchers.failures import GIVE_UP_AFTER, FailureStreak
 from roigate.launchers.masking import Mask
 from roigate.launchers.outputs import MAX_RESULT_BYTES, RESULT_FILE, result_text
+from roigate.launchers.saved_progress import SavedProgress
 
 _MINUTE = timedelta(minutes=1)
 

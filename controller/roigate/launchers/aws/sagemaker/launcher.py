@@ -10,7 +10,6 @@ from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job, Outcome, Quote
 from roigate.launchers.aws.artifacts import Artifacts
 from roigate.launchers.aws.context import AwsContext
-from roigate.launchers.aws.orphans import Sweeper
 from roigate.launchers.aws.preflight import check_access, try_sagemaker
 from roigate.launchers.aws.sagemaker.execution import (
     PipelineRun,
@@ -21,6 +20,7 @@ from roigate.launchers.aws.sagemaker.execution import (
 from roigate.launchers.aws.sagemaker.settings import SageMakerSettings
 from roigate.launchers.base import BaseLauncher, LauncherContext
 from roigate.launchers.masking import Mask
+from roigate.launchers.orphans import Sweeper
 
 _NEWEST = {"SortOrder": "Descending", "MaxResults": 100}
 

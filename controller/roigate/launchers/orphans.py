@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 
-from roigate.launchers.aws.errors import AwsError
-from roigate.launchers.aws.timeouts import ALERT_AFTER
+from roigate.launchers.failures import ALERT_AFTER, CallError
 
 EVERY = timedelta(minutes=5)
 
@@ -21,7 +20,7 @@ class Sweeper:
             return ()
         try:
             found = list(self._sweep())
-        except AwsError as error:
+        except CallError as error:
             self._failing_since = self._failing_since or now
             if error.transient and now - self._failing_since < ALERT_AFTER:
                 return ()

@@ -1,0 +1,1 @@
+"""Jobs as Kubernetes Jobs, which share a volume with the daemon."""
