@@ -18,7 +18,6 @@ NOT_RUN = {
     "docker ": "it needs a Docker daemon and a base image",
     "kubectl ": "it needs a cluster; tests/integration applies the manifests to one",
     "python -m tests.benchmarks.": "a benchmark takes minutes",
-    "python ../shared/referee/": "the referee takes minutes",
 }
 """By how a command begins. Every other one is run."""
 
