@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roigate_policies import Snapshot, Version, Window
+from roigate_policies import Recipe, Snapshot, Version, Window
 from roigate_policies.default import Default
 from roigate_policies.money import usd
 from roigate_policies.rehearsal import Script, rehearse
@@ -278,6 +278,36 @@ def test_a_rollback_keeps_the_pool():
     assert Default().propose(last.snapshot, pinned.state).score == last.proposal.score
 
 
+def test_state_stored_by_the_first_release_is_used():
+    # The calm that the version began in has left the snapshot, and only the state remembers it.
+    stored = {
+        "watched_from": NOW - 300,
+        "dropped": ["winter"],
+        "fresh": {"version": "spring", "since": NOW - 300, "loss": 1.0},
+    }
+    ages = {"winter": 500, "thaw": 400, "spring": 300}
+    versions = tuple(Version(name, NOW - age, NOW - age) for name, age in ages.items())
+    seen = snapshot(windows(calm(128)), versions, retrain_usd=9_000.0, can_switch=True, scoring_usd=0.05)
+    proposal = Default().propose(seen, stored)
+    assert proposal.retrain and not Default().propose(seen, {}).retrain
+    assert proposal.state == stored
+
+
+def test_the_range_can_show_that_a_retrain_pays():
+    done = play(
+        replace(DRIFTING, concept=lambda window: 0.1 * window, allowed=lambda window: window % 30 == 0)
+    )
+    assert done.calls[-1].proposal.net_range_usd[0] > 0
+
+
+def test_scores_that_come_late_are_used_when_they_come():
+    evidence, live = after_a_bad_retrain(), {"can_switch": True, "scoring_usd": 0.05, "retrain_usd": 9_000.0}
+    unscored = tuple(replace(window, losses={window.served: window.loss}) for window in evidence)
+    before = Default().propose(snapshot(unscored, TWO, **live), {})
+    after = Default().propose(snapshot(evidence, TWO, **live), before.state)
+    assert (before.serve, after.serve) == (None, "spring")
+
+
 def test_its_state_does_not_grow_with_the_history():
     calls = play(replace(DRIFTING, windows=60, retrain_usd=2.0)).calls
     last = calls[-1]
@@ -289,8 +319,10 @@ def test_its_state_does_not_grow_with_the_history():
 @st.composite
 def snapshots(draw):
     ages = sorted(draw(st.lists(st.integers(0, 3_000), min_size=1, max_size=5)), reverse=True)
+    made_by = st.sampled_from([None, "plain", "slow", "withdrawn"])
     versions = tuple(
-        Version(f"v{n}", NOW - age, draw(st.sampled_from([None, NOW - age]))) for n, age in enumerate(ages)
+        Version(f"v{n}", NOW - age, draw(st.sampled_from([None, NOW - age])), recipe=draw(made_by))
+        for n, age in enumerate(ages)
     )
     names = st.sampled_from([version.name for version in versions])
     evidence = []
@@ -307,6 +339,7 @@ def snapshots(draw):
         retrain_usd=draw(st.sampled_from([0.0, 150.0])),
         scoring_usd=draw(st.sampled_from([None, 0.0, 0.05])),
         can_switch=draw(st.booleans()),
+        recipes=draw(st.sampled_from([(), (Recipe("plain", 150.0), Recipe("slow", 0.0, 9))])),
         label_delay=draw(st.integers(0, 40)),
         training_windows=draw(st.integers(0, 3)),
         wait_windows=draw(st.sampled_from([0.25, 1.0, 7.0])),
@@ -319,4 +352,6 @@ def test_any_snapshot_gets_a_sound_proposal(seen):
     proposal = vetted(Default().propose(seen, {}), seen)
     if not proposal.on_schedule:
         assert isfinite(proposal.net_usd) and proposal.staleness_usd >= 0
-        assert proposal.retrain == (proposal.net_usd > 0 and seen.age > 0)
+        pays, explores = proposal.net_usd > 0 and seen.age > 0, "worth a try" in proposal.reason
+        assert proposal.retrain == (pays or explores)
+        assert seen.recipes or not explores

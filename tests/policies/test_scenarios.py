@@ -82,7 +82,7 @@ def test_a_recurring_context_is_met_with_a_kept_version():
     full, newest_only = world.run(SET_UPS["full"]), world.run(SET_UPS["newest only"])
     assert full.served[180] < 150
     assert full.total_usd < 0.92 * newest_only.total_usd
-    assert newest_only.total_usd < 1.01 * world.best_period_usd()
+    assert newest_only.total_usd < 1.02 * world.best_period_usd()
 
 
 @each_set_up

@@ -30,9 +30,11 @@ class ExcessLoss:
         version = snapshot.versions[self.judged]
         losses = seen.best() if reusing else seen.served
         usual, weight = float(seen.usual[-1]), float(seen.fast.sum())
-        self.level = float(seen.fast @ losses) / weight
-        self.per_share = (self.level + constants.softening * usual) / (1 + constants.softening)
-        """The loss that a difference of 1 in the model stands for, at the present level."""
+        level = float(seen.fast @ losses) / weight
+        per_share = (level + constants.softening * usual) / (1 + constants.softening)
+        self.level_usd = level * seen.usd
+        self.share_usd = per_share * seen.usd
+        """Dollars a window for a difference of 1 in the model of loss, at the present level."""
 
         start = min(seen.position(version.trained_at + snapshot.training_windows), len(losses) - 1)
         early, later = slice(start, start + _FRESH_WINDOWS), slice(start + _FRESH_WINDOWS, None)
@@ -52,16 +54,17 @@ class ExcessLoss:
                 "loss": seen.per_row(loss),
             }
 
-        self.lasting_rise = 0.0
+        self.lasting_rise_usd = 0.0
         """How far the loss has stayed above that, beyond doubt."""
         if self.fresh and (count := float(seen.slow[later].sum())):
             error = model.volatility * usual * sqrt(1 / _FRESH_WINDOWS + 1 / count)
             mean = float(seen.slow[later] @ losses[later]) / count
-            self.lasting_rise = mean - seen.from_per_row(self.fresh["loss"]) - BEYOND_DOUBT * error
+            rise = mean - seen.from_per_row(self.fresh["loss"]) - BEYOND_DOUBT * error
+            self.lasting_rise_usd = rise * seen.usd
 
         # Where versions differ little against the noise, a rise is a hard spell that no retrain removes.
         removable = constants.excess_share * model.residual_sd / model.volatility / sqrt(1 + self._delay)
-        self._shares = seen.fast * (losses - (usual + first) / 2) * (removable / weight / self.per_share)
+        self._shares = seen.fast * (losses - (usual + first) / 2) * (removable / weight / per_share)
         self._unlearned = seen.position(version.trained_at - self._delay)
 
     def removed(self, trained_at: int) -> float:

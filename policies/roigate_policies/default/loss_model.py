@@ -23,7 +23,7 @@ BEYOND_DOUBT = 3
 _SLOPE_CORRELATION = 0.8
 _LATEST_VERSIONS = 13
 _MIN_COMPARED = 6
-_PRIOR_VOLATILITY = 1.0
+_PRIOR_VOLATILITY = 2.0
 """Counts as one window. It is high so that a model is explored before it is believed to be stable."""
 
 
@@ -45,6 +45,7 @@ class LossModel:
     """Of the offsets and then the slopes."""
     residual_sd: float
     """How far versions differ on a window, beyond what recipe and age explain."""
+    recent_residual_sd: float
     recent_sd: float
     """How far they have differed lately, age included. It is high while the data drifts."""
     last_gain: float
@@ -56,17 +57,25 @@ class LossModel:
         """For each version, from its recipe and age alone."""
         return self.offset[self.recipe] + self.slope[self.recipe] * ageing(ages)
 
+    def contrast_sd(self, recipe: int, other: int, aged: float) -> float:
+        """The posterior deviation of one recipe's loss against another's, with versions so far aged."""
+        if recipe == other:
+            return 0.0
+        contrast, slopes = np.zeros(len(self.covariance)), len(self.offset)
+        contrast[[recipe, other, slopes + recipe, slopes + other]] = 1, -1, aged, -aged
+        return sqrt(max(contrast @ self.covariance @ contrast, 0.0))
+
 
 def ageing(age: Integers) -> Floats:
     """A concept that moves as a random walk leaves a version behind by the square root of its age."""
     return np.sqrt(np.maximum(age, 0) + 1.0) - 1
 
 
-def mean_ageing(age: Floats, windows: Floats) -> Floats:
+def mean_ageing(age: float, windows: float) -> float:
     """Over so many windows from that age on."""
     start = age + 0.5
     end = start + windows
-    return (end * np.sqrt(end) - start * np.sqrt(start)) / (1.5 * windows) - 1
+    return (end * sqrt(end) - start * sqrt(start)) / (1.5 * windows) - 1
 
 
 def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossModel:
@@ -88,8 +97,8 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
     window_weights = np.add.reduceat(weights, seen.starts)
     centred = table - seen.each(np.add.reduceat(table * weights, seen.starts, axis=1) / window_weights)
     degrees_of_freedom = window_weights - np.add.reduceat(weights**2, seen.starts) / window_weights
-    slow = seen.each(seen.slow)
-    moments = (centred * (weights * slow)) @ centred.T
+    slow_weights = weights * seen.each(seen.slow)
+    moments = (centred * slow_weights) @ centred.T
 
     def deviation(squares: float, count: float, prior_count: float) -> float:
         return sqrt((max(squares, 0.0) + prior_count * prior_variance) / (count + prior_count))
@@ -99,8 +108,7 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
     normal, comparisons = moments, compared
     if (alone := (seen.counts[1:] == 1).nonzero()[0]).size:
         # Where no other version was scored, the only comparison is with the window before.
-        served = table[:, seen.version == seen.each(seen.serving)]
-        changes = served[:, alone + 1] - served[:, alone]
+        changes = table[:, seen.served_at[alone + 1]] - table[:, seen.served_at[alone]]
         changes[-1] = steps[alone]
         normal = moments + constants.prior_sd**2 * (changes * step_weights[alone]) @ changes.T
         comparisons += float(step_weights[alone].sum())
@@ -113,18 +121,19 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
     offset, slope = coefficients[:recipes], coefficients[recipes:]
 
     # The least squares slope of each recipe, with the other coefficients as they are.
-    unexplained = np.append(-coefficients, 1.0)
+    unexplained = np.array([*(-coefficients).tolist(), 1.0])
     gradient = normal @ unexplained
     information = normal.diagonal()[recipes:-1] + 1e-9
     correction = gradient[recipes:-1] / information
     squares = np.maximum(unexplained @ gradient - correction**2 * information, 0.0)
-    squares += prior_variance / (comparisons + 1)
+    # A perfect fit to the first few comparisons confirms nothing.
+    squares += prior_variance / (comparisons + 1) ** 2
     slope_error = np.sqrt(squares / (comparisons + 1) / information)
 
     within_recipe = centred[-1] - offset @ centred[:recipes]
     residuals = within_recipe - slope @ centred[recipes:-1]
-    residual_sd = deviation(float((weights * slow) @ residuals**2), compared, prior_windows)
-    recent_squares = float((weights * seen.each(seen.fast)) @ within_recipe**2)
+    residual_sd = deviation(float(slow_weights @ residuals**2), compared, prior_windows)
+    fast_weights, recent = weights * seen.each(seen.fast), float(seen.fast @ degrees_of_freedom)
 
     def effect(by_window: Floats, prior_mean: Floats | float, prior_count: float) -> Floats:
         counted = seen.each(by_window * (seen.counts > 1))
@@ -142,7 +151,8 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
         confirmed_slope=slope + correction - BEYOND_DOUBT * slope_error,
         covariance=inverse * residual_sd**2,
         residual_sd=residual_sd,
-        recent_sd=deviation(recent_squares, float(seen.fast @ degrees_of_freedom), 1.0),
+        recent_residual_sd=deviation(float(fast_weights @ residuals**2), recent, 1.0),
+        recent_sd=deviation(float(fast_weights @ within_recipe**2), recent, 1.0),
         last_gain=_last_gain(seen, log_loss),
         volatility=volatility,
     )
@@ -158,15 +168,18 @@ def _prior_precision(recipes: int, offset_sd: float, slope_sd: float) -> Floats:
 
 def _last_gain(seen: Observations, log_loss: Floats) -> float:
     """A root mean square. Infinite where none of the latest versions was compared with the one before."""
+    if len(seen.version) == len(seen.index):
+        return inf
     matrix = np.full((len(seen.trained_at), len(seen.index)), np.nan)
     matrix[seen.version, seen.each(np.arange(len(seen.index)))] = log_loss
-    for newer in range(len(matrix) - 1, max(len(matrix) - _LATEST_VERSIONS, 0), -1):
-        gains = matrix[newer - 1] - matrix[newer]
-        if len(gains := gains[~np.isnan(gains)]) >= _MIN_COMPARED:
-            return sqrt(
-                gains @ gains / len(gains) / max(seen.trained_at[newer] - seen.trained_at[newer - 1], 1)
-            )
-    return inf
+    latest, trained_at = matrix[-_LATEST_VERSIONS:], seen.trained_at[-_LATEST_VERSIONS:]
+    gains = latest[:-1] - latest[1:]
+    compared = ~np.isnan(gains)
+    if not len(measured := (compared.sum(axis=1) >= _MIN_COMPARED).nonzero()[0]):
+        return inf
+    last = measured[-1]
+    gains = gains[last, compared[last]]
+    return sqrt(gains @ gains / len(gains) / max(trained_at[last + 1] - trained_at[last], 1))
 
 
 def _recipe_numbers(snapshot: Snapshot) -> tuple[Integers, int]:

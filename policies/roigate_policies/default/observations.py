@@ -50,8 +50,8 @@ class Observations:
         self.index = _integers([window.index for window in windows], count)
         self.serving = _integers([numbers[window.served] for window in windows], count)
         rows = _floats([window.rows for window in windows], count)
-        labelled = _floats([window.labelled for window in windows], count)
-        trust: Floats = np.minimum(labelled / np.sort(labelled)[count // 2], 1.0)
+        labelled = [window.labelled for window in windows]
+        trust: Floats = np.minimum(_floats(labelled, count) / sorted(labelled)[count // 2], 1.0)
         self.trust = trust
         """Below 1 where a window has fewer labels than most, so that a trickle moves nothing far."""
         self.slow = trust * fading(constants.slow_forgetting, count)
@@ -67,7 +67,8 @@ class Observations:
         self._floor = min(float(per_row.min()), 0.0)
         self._unit = float(per_row.max()) - self._floor or 1.0
         self.loss = (per_row - self._floor) / self._unit
-        self.served = self.loss[self.version == self.each(self.serving)]
+        self.served_at = (self.version == self.each(self.serving)).nonzero()[0]
+        self.served = self.loss[self.served_at]
         self.usual: Floats = (self.slow * self.served).cumsum() / self.slow.cumsum() + _TINY
         """The served loss over the long run, as it stood at each window."""
 

@@ -11,7 +11,7 @@ from roigate_policies.default import loss_model, pool
 from roigate_policies.default.constants import FITTED, Constants
 from roigate_policies.default.excess_loss import ExcessLoss
 from roigate_policies.default.fallback import follow_schedule, why_blind
-from roigate_policies.default.forecast import forecast_retrain
+from roigate_policies.default.forecast import Incumbent, RetrainForecaster
 from roigate_policies.default.observations import Observations
 from roigate_policies.default.reasons import why_retrain, why_switch
 from roigate_policies.default.serving import (
@@ -68,20 +68,14 @@ def _judge(
         incumbent = min(sorted(contenders), key=losses.long_run.__getitem__)
     else:
         incumbent = newest if snapshot.newest.first_served is None else serving
-    forecast = forecast_retrain(
-        snapshot,
-        seen,
-        model,
-        excess,
-        constants,
-        incumbent=incumbent,
-        incumbent_loss=losses.long_run[incumbent],
-        reusing=reusing,
-    )
+    to_beat = Incumbent(incumbent, losses.long_run[incumbent])
+    forecaster = RetrainForecaster(snapshot, model, excess, to_beat, constants, reusing=reusing)
+    forecast = forecaster.after(0)
+    wait = 0 if forecast.pays and snapshot.age > 0 else forecaster.next_wait()
 
-    retrain = forecast.wait == 0 and not snapshot.training
+    retrain = wait == 0 and not snapshot.training
     challenger = retrain and reusing and not forecast.expected_better
-    reason, serve = why_retrain(snapshot, forecast), None
+    reason, serve = why_retrain(snapshot, forecast, wait), None
     if stuck:
         serve = snapshot.newest.name
         reason += f" No scores have come for version {serve}, so it serves unjudged."
@@ -90,7 +84,7 @@ def _judge(
     if best != serving and not stuck and (challenger or not retrain):
         name = snapshot.versions[best].name
         serve = name if may_advise else None
-        saving_usd = (losses.next_window[serving] - losses.next_window[best]) * excess.per_share * seen.usd
+        saving_usd = (losses.next_window[serving] - losses.next_window[best]) * excess.share_usd
         reason += " " + why_switch(snapshot, name, saving_usd, can_switch=snapshot.can_switch)
     score, state = _keep(snapshot, state, size, losses.long_run, serve)
     return Proposal(
@@ -101,9 +95,9 @@ def _judge(
         challenger=challenger,
         score=score,
         net_usd=forecast.net_usd,
-        net_range_usd=(forecast.net_usd - forecast.error_usd, forecast.net_usd + forecast.error_usd),
+        net_range_usd=forecast.net_range_usd,
         staleness_usd=max(forecast.saving_usd, 0.0),
-        next_retrain=None if forecast.wait is None or snapshot.training else snapshot.window + forecast.wait,
+        next_retrain=None if wait is None or snapshot.training else snapshot.window + wait,
         state={**state, "fresh": excess.fresh},
     )
 

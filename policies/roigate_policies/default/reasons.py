@@ -5,28 +5,28 @@ from roigate_policies.default.forecast import RetrainForecast
 from roigate_policies.money import usd
 
 
-def why_retrain(snapshot: Snapshot, forecast: RetrainForecast) -> str:
+def why_retrain(snapshot: Snapshot, forecast: RetrainForecast, wait: int | None) -> str:
     net_usd, later = forecast.net_usd, ""
     if snapshot.training:
         verdict = "A version is being trained"
-    elif forecast.wait == 0 and net_usd > 0:
+    elif wait == 0 and net_usd > 0:
         verdict = "Retraining pays"
-    elif forecast.wait == 0:
+    elif wait == 0:
         verdict = "Retraining is worth a try"
         later = f" Learning what this recipe returns is worth about {usd(forecast.exploration_usd)} more."
-    elif forecast.wait is None:
+    elif wait is None:
         verdict = "Retraining does not pay, and no time is in sight when it would"
     else:
         verdict = "Retraining does not pay yet"
-        wait = f"{forecast.wait:,} window{'s' * (forecast.wait > 1)}"
-        later = f" The saving should grow as the version ages, and cover the cost in about {wait}."
+        windows = f"{wait:,} window{'s' * (wait > 1)}"
+        later = f" The saving should grow as the version ages, and cover the cost in about {windows}."
     version = f"a fresh version by recipe {forecast.recipe.name}" if snapshot.recipes else "a fresh version"
-    saving_usd = forecast.saving_usd
+    saving_usd, (low_usd, high_usd) = forecast.saving_usd, forecast.net_range_usd
     effect = f"save about {usd(saving_usd)}" if saving_usd >= 0 else f"lose about {usd(-saving_usd)} more"
     return (
         f"{verdict}: {version} would now {effect} a window for {forecast.horizon:,.1f} windows "
         f"and cost {usd(forecast.recipe.price_usd)}, net {usd(net_usd)} "
-        f"(90% range {usd(net_usd - forecast.error_usd)} to {usd(net_usd + forecast.error_usd)}).{later}"
+        f"(90% range {usd(low_usd)} to {usd(high_usd)}).{later}"
     )
 
 
