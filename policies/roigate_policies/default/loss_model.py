@@ -63,7 +63,7 @@ class LossModel:
             return 0.0
         contrast, slopes = np.zeros(len(self.covariance)), len(self.offset)
         contrast[[recipe, other, slopes + recipe, slopes + other]] = 1, -1, aged, -aged
-        return sqrt(max(contrast @ self.covariance @ contrast, 0.0))
+        return sqrt(max(float(contrast @ self.covariance @ contrast), 0.0))
 
 
 def ageing(age: Integers) -> Floats:
