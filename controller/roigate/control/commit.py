@@ -13,6 +13,7 @@ from roigate.control.budget import Spending, read_spending
 from roigate.control.candidates import Candidate
 from roigate.control.controller import Controller
 from roigate.control.decide import decide_fleet
+from roigate.control.jobs.promote import TRIAL_HELD
 from roigate.control.jobs.train import training_job
 from roigate.control.observe import UNNAMED
 from roigate.control.ports import Transaction
@@ -78,7 +79,11 @@ def report_on_model(
     advises = settings.alert_advice or ("train" in settings.approve and not context.live)
     troubles["advice"] = incidents.advised_retrain(context, decision) if advises else None
     troubles |= {approval.alert_kind(step): None for step in get_args(Step) if step not in settings.approve}
-    tx.incidents.report(context.snapshot.model, reword(troubles), context.snapshot.now)
+    troubles |= {} if context.promoting else dict.fromkeys((TRIAL_HELD, approval.alert_kind("promote")))
+    model, now = context.snapshot.model, context.snapshot.now
+    closed = tx.incidents.report(model, reword(troubles), now)
+    for step in (step for step in get_args(Step) if approval.alert_kind(step) in closed):
+        approval.withdraw(tx, model, step, now)
     approval.track_retrain(tx, context, decision)
 
 

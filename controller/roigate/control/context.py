@@ -36,6 +36,7 @@ def decision_context(
     allowed = [job.created_at for job in seen.trainings if job.status == "succeeded"]
     trained_at = max([seen.versions[-1].trained_at, *allowed])
     failed = failures(seen.trainings)
+    challengers = {job.version for job in seen.trainings if job.challenger}
     pinned = state.rolled_back_at is not None and state.rolled_back_at >= seen.versions[-1].trained_at
     # A version that was rejected before it served made nothing fresher.
     shown = [v for v in seen.versions if not v.rejection or v.first_served_at or v.name == seen.serving]
@@ -77,7 +78,7 @@ def decision_context(
         quotes=quotes,
         requested_recipe=state.requested_recipe,
         regression=_regression(seen, settings, acts=live and not (pinned or state.paused(now))),
-        futility=find_futility(seen.versions, seen.windows, seen.serving, settings, now),
+        futility=find_futility(seen.versions, seen.windows, seen.serving, settings, now, challengers),
         promoting=state.wanted,
         live=live,
         needs_approval=live and "train" in settings.approve and not settings.train.external,

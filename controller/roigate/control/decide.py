@@ -98,13 +98,16 @@ def _wish(context: DecisionContext, advice: PolicyResult) -> tuple[bool, Guard |
 
 
 def _recipe(context: DecisionContext, proposal: Proposal | None, funds: Funds) -> str | None:
-    """The operator's pick, or the policy's.
+    """The one that an operator asked for or approved, or else the policy's pick.
 
     A retrain that `max_age` asks for is made by one that fits the budget.
     """
     if context.requested and context.requested_recipe:
         return context.requested_recipe
-    quotes = context.quotes
+    quotes, last, snapshot = context.quotes, context.approval, context.snapshot
+    # A policy may pick another at each look, and no approval would then ever be used.
+    if last and last.holds("approved", snapshot.now) and last.recipe in quotes:
+        return last.recipe
     pick = (proposal and proposal.recipe) or next(iter(quotes), None)
     if pick is None or not context.overdue:
         return pick

@@ -98,7 +98,8 @@ def quote_scoring(controller: Controller, tx: Transaction, name: str, now: datet
     if settings is None:
         return None
     past = [job for job in tx.jobs.latest(name, "score", RECENT_JOBS) if len(job.scored) <= CATCH_UP_WINDOWS]
-    pairs = next((job.scored_pairs for job in past if job.status == "succeeded"), 1)
+    # A trial has few pairs for the same fixed costs, so it would make scores look dear.
+    pairs = next((job.scored_pairs for job in past if job.status == "succeeded" and not job.is_trial), 1)
     try:
         quote = quote_job(controller.launcher(settings.launcher), settings, past, now)
     except LedgerError:

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from roigate.domain.errors import InputError
-from roigate.operations.approvals import answer
+from roigate.operations.approvals import answer, waiting_for_approval
 from roigate.operations.gate import ask_gate
 from roigate.operations.requests import pause, request_retrain, request_rollback
 from tests.site import DAY, model_table
@@ -173,3 +173,54 @@ def test_the_commands(roigate, tmp_path):
     roigate("tick", "--wait")
     (model,) = json.loads(roigate("status", "demand", "--json").stdout)["models"]
     assert [(each["status"], each["answered_by"]) for each in model["approvals"]][-1] == ("used", "kim")
+
+
+def waiting(s):
+    with s.app.ledger.read() as tx:
+        return [each.step for each in waiting_for_approval(tx, "demand")]
+
+
+def test_a_version_that_is_ready_during_a_rollback_still_waits_for_approval(asking):
+    s = asking(steps=["promote"])
+    reply(s)
+    s.tick(HOUR)
+    s.workers.at_once = None
+    (training,) = s.tick(3 * DAY).opened
+    request_rollback(s.app, "demand", None, s.now)
+    s.workers.at_once = "succeeded"
+    for _ in range(2):
+        s.tick(HOUR)
+    assert (s.status().serving, waiting(s)) == ("v1", ["promote"])
+    reply(s)
+    s.tick(HOUR)
+    assert s.status().serving == training.version
+
+
+@pytest.mark.parametrize("step", ["train", "promote"])
+def test_nothing_waits_once_the_config_no_longer_asks(asking, step):
+    s = asking(steps=[step])
+    pause(s.app, ["demand"], s.now, None, "")
+    assert waiting(s) == [step]
+    s.configure(model_table(more='promote.command = ["true"]'))
+    s.tick(HOUR)
+    assert waiting(s) == []
+    assert ("demand", f"{step}-approval") not in s.alerts()
+
+
+def test_an_approval_holds_for_its_recipe_when_the_policy_has_since_picked_another(site, tmp_path):
+    (tmp_path / "turns.py").write_text(
+        "from roigate_policies import Policy, Proposal\n"
+        "class Turns(Policy):\n"
+        "    name = 'turns'\n"
+        "    def propose(self, snapshot, state):\n"
+        "        return Proposal(retrain=True, reason='Due.', recipe=snapshot.recipes[snapshot.window % 2].name)\n"
+    )
+    s = site(
+        '[models.demand]\nloss_value = 2\nschedule = "0 0 * * 1"\napprove = ["train"]\npolicy = "./turns.py"\n'
+        "train.extra_usd = 40\nrecipes.long.extra_usd = 90"
+    )
+    s.deploy("v1", days_ago=9)
+    assert not ask_gate(s.app, "demand", s.now).train
+    approved = reply(s)
+    run = ask_gate(s.app, "demand", s.now + 7 * DAY)
+    assert (run.train, run.recipe, run.booked_usd) == (True, approved.recipe, approved.price_usd)

@@ -2,11 +2,14 @@
 
 import json
 import sys
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from roigate.control.quotes import quote_scoring
 from roigate.control.serving.regression import find_regression
+from roigate.domain.jobs import Job, Outcome
 from roigate.domain.records import Label, Prediction
 from roigate.operations.requests import request_retrain, request_rollback
 from roigate_policies import Window
@@ -273,3 +276,46 @@ def test_a_result_that_names_no_new_version_fails_the_job(team, result, said):
     s = team(score=False)
     assert s.retrain(result).name == "v1"
     assert said in s.jobs()[0].outcome.error
+
+
+def test_a_version_that_led_on_one_window_was_no_waste(eager):
+    s = eager()
+    for _ in range(12):
+        # Each beats its predecessor on its first window, and loses to it by more on its second.
+        names = [version.name for version in versions(s)]
+        s.report(dict(zip(reversed(names), (430, 450, 400), strict=False)), names[-1], s.now)
+        s.tick(DAY)
+    assert (len(s.workers.of("train")), s.alerts()) == (13, {})
+
+
+def test_a_challenger_is_no_waste_while_its_labels_are_not_due(site, tmp_path):
+    (tmp_path / "always.py").write_text(ALWAYS.replace("reason=", "challenger=True, reason="))
+    s = site(model_table(policy="./always.py", more=f'{PROMOTE}\nlabel_delay = "6d"'))
+    s.workers.at_once = "succeeded"
+    history(s)
+    s.tick()
+    live(s, 8, lambda name: 500)
+    assert (len(s.workers.of("train")), s.alerts()) == (9, {})
+    live(s, 6, lambda name: 500)
+    assert "never reached service" in s.alerts()["demand", "retrains-wasted"], "no score has come"
+
+
+def test_a_trial_does_not_make_scores_look_dear(site):
+    s = site(model_table(more='score.command = ["true"]'))
+    quote, done = s.workers.quote(None, (), 0, s.now), Outcome(status="succeeded")
+    routine = Job(
+        id="routine",
+        model="demand",
+        kind="score",
+        version="",
+        created_at=s.now,
+        quote=quote,
+        settings={},
+        scored={7: tuple("abcdefgh")},
+        outcome=done,
+        ended_at=s.now,
+    )
+    with s.app.ledger.write() as tx:
+        tx.jobs.add(routine)
+        tx.jobs.add(replace(routine, id="trial", version="i", scored={6: ("i",), 7: ("i",)}))
+        assert quote_scoring(s.controller, tx, "demand", s.now).pair_usd == 4 / 8

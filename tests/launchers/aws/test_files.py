@@ -172,3 +172,20 @@ def test_a_command_that_holds_a_secret_is_refused_before_anything_is_launched(fl
     made = fleet(config_text('command = ["sh", "./setup.sh"]'))
     assert "setup.sh holds an AWS secret key" in made.retrain().outcome.error
     assert (made.cloud.sent, made.cloud.memory.objects) == ([], {})
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        '["python", "t.py", "./rows.csv"]',
+        '["python", "t.py", "--data=rows.csv"]',
+        '["sh", "-c", "x <rows.csv"]',
+    ],
+)
+def test_no_worker_is_paid_for_that_lacks_a_file_of_its_command(fleet, tmp_path, command):
+    (tmp_path / "t.py").write_text("print(7)")
+    (tmp_path / "rows.csv").write_text("id,label")
+    made = fleet(config_text(f"command = {command}"))
+    job = made.retrain()
+    assert "names rows.csv, which no worker is sent" in job.outcome.error
+    assert (job.cost_usd, made.cloud.sent, made.cloud.memory.objects) == (0, [], {})

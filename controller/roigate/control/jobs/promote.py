@@ -1,11 +1,12 @@
 """Putting a version in service: its trial, its approval, and the job that promotes it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from roigate.control.controller import Controller
 from roigate.control.guards import backing_off
 from roigate.control.jobs.score import ScoreRequest, open_score_jobs
-from roigate.control.observe import RECENT_JOBS, failures, observe
+from roigate.control.observe import RECENT_JOBS, Observation, failures, observe
 from roigate.control.ports import Transaction
 from roigate.control.serving import approval, trial
 from roigate.control.serving.rejection import reject_version
@@ -14,7 +15,7 @@ from roigate.domain.jobs import Job
 from roigate.domain.state import ModelState, VersionEntry
 from roigate_policies.money import usd
 
-_TRIAL_HELD = "trial-held"
+TRIAL_HELD = "trial-held"
 
 
 def open_promotions(controller: Controller, now: datetime) -> list[Job]:
@@ -50,16 +51,22 @@ def _next_step(
     if run is None or version is None:
         tx.models.set(name, wanted=None)
         return None
+    if (asked := tx.approvals.latest(name, "promote")) and asked.subject != version.name:
+        approval.withdraw(tx, name, "promote", now)
     past = tx.jobs.latest(name, "promote", RECENT_JOBS)
     failed = [job for job in failures(past) if job.version == version.name]
     if any(job.status == "running" for job in past) or backing_off(failed, now):
         return None
-    serving = observe(tx, name, settings, now, history=1).serving_version
+    seen = observe(tx, name, settings, now, history=1)
+    serving = seen.serving_version
     # A rehearsal would use up the wish, and a version that was paid for would never serve.
     if controller.dry_run and version.job_id and version.first_served_at is None:
         return None
     # A rollback waits for nothing, not even the end of a pause.
-    if not serving.withdrawn:
+    if back := _rollback_target(seen, version, failures(past)):
+        version = back
+        approval.withdraw(tx, name, "promote", now)
+    else:
         if state.paused(now):
             return None
         if windows := trial.trial_windows(tx, name, settings, version, now):
@@ -70,8 +77,6 @@ def _next_step(
             and not _approved(tx, name, version, serving, now)
         ):
             return None
-    else:
-        approval.withdraw(tx, name, "promote", now)
     _report_held(tx, name, version.name, None, now)
     job = Job(
         id=controller.new_job_id(),
@@ -91,6 +96,19 @@ def _next_step(
     )
     tx.jobs.add(job)
     return job
+
+
+def _rollback_target(seen: Observation, wanted: VersionEntry, failed: Sequence[Job]) -> VersionEntry | None:
+    """What takes over at once from a withdrawn version.
+
+    A version that was trained while a rollback waited has its checks still to pass, so it is not that one.
+    """
+    if not seen.serving_version.withdrawn:
+        return None
+    if wanted.first_served_at or seen.state.rolled_back_at:
+        return wanted
+    sound = [version for version in seen.versions if version.first_served_at and not version.withdrawn]
+    return sound[-1] if sound and all(job.version != sound[-1].name for job in failed) else None
 
 
 def _try(
@@ -123,4 +141,4 @@ def _approved(
 
 def _report_held(tx: Transaction, name: str, version: str, why: str | None, now: datetime) -> None:
     message = f"Version {version} cannot be tried, and so is not promoted, because {why}."
-    tx.incidents.report(name, {_TRIAL_HELD: why and message}, now)
+    tx.incidents.report(name, {TRIAL_HELD: why and message}, now)

@@ -4,7 +4,7 @@ Each wasted retrain in a row adds to a score. Once that is high enough, roigate 
 for twice as long after each further one. A retrain that works clears the score.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from math import fsum
@@ -49,12 +49,17 @@ def find_futility(
     serving: str,
     settings: ModelSettings,
     now: datetime,
+    challengers: Collection[str] = (),
 ) -> Futility | None:
-    """From the versions that roigate paid for, newest first, up to the last that was of use."""
+    """From the versions that roigate paid for, newest first, up to the last that was of use.
+
+    `challengers` were made to serve only once their scores say so.
+    """
     wasted: list[tuple[VersionEntry, _Waste]] = []
     trained_at = {version.name: version.trained_at for version in versions}
     for version in reversed(versions):
-        waste = _judge(version, windows, trained_at, settings, now) if version.job_id else _USEFUL
+        challenger = version.name in challengers
+        waste = _judge(version, challenger, windows, trained_at, settings, now) if version.job_id else _USEFUL
         if waste is _USEFUL:
             break
         wasted += [(version, waste)] if waste else []
@@ -80,6 +85,7 @@ def find_futility(
 
 def _judge(
     version: VersionEntry,
+    challenger: bool,
     windows: Sequence[Window],
     trained_at: dict[str, datetime],
     settings: ModelSettings,
@@ -96,28 +102,34 @@ def _judge(
     if windows and made < windows[0].index:
         return _USEFUL
     if version.first_served_at is None:
-        superseded = any(time > version.trained_at for time in trained_at.values())
-        return (
-            NEVER_SERVED if superseded or now - version.trained_at > GRACE_WINDOWS * settings.window else None
-        )
+        # A challenger can have no score before the labels of its first window are due.
+        grace = GRACE_WINDOWS * settings.window + challenger * settings.label_delay
+        superseded = not challenger and any(time > version.trained_at for time in trained_at.values())
+        return NEVER_SERVED if superseded or now - version.trained_at > grace else None
     # It was deployed, by all accounts. If the records go on naming an older version, that is not so.
-    later = [window for window in windows if window.index >= made + GRACE_WINDOWS][:1]
+    deployed = window_of(version.first_served_at, settings.window)
+    later = [window for window in windows if window.index >= deployed + GRACE_WINDOWS][:1]
     stale = any(trained_at.get(window.served, now) < version.trained_at for window in later)
     return NEVER_SERVED if stale else None
 
 
 def _gained(name: str, windows: Sequence[Window], first: int) -> bool:
-    """Whether the version beat the one that served before it.
+    """Whether the version beat the one that served before it, or beside it.
 
-    Where that cannot be seen, it is taken to have.
+    One window is enough, since a policy that keeps a pool serves each version where it leads. Where no gain
+    could be seen, it is taken to have made one.
     """
     before, own = windows[:first], [window for window in windows[first:] if name in window.losses]
     if not before:
         return True
     previous = before[-1].served
-    if paired := [window for window in own if previous in window.losses]:
-        old, new = (fsum(window.losses[each] for window in paired) for each in (previous, name))
-        return old - new > _NO_GAIN * abs(old)
+    paired = [
+        (window.losses[other], window.losses[name])
+        for window in own
+        for other in window.losses.keys() & {previous, window.served} - {name}
+    ]
+    if paired:
+        return any(old - new > _NO_GAIN * abs(old) for old, new in paired)
     theirs = [window.loss / window.rows for window in before[-_FEW:] if window.served == previous]
     level = fmean(window.losses[name] / window.rows for window in own[:_FEW])
     # Versions that follow each other closely are all fresh, so a level loss says nothing unless it is high.

@@ -176,6 +176,12 @@ class CommandCode:
             self._add(path, self._python)
 
 
+def arguments(command: Sequence[str]) -> set[str]:
+    """Each word of a command that may be a path: also an option's value, and a word of a shell's text."""
+    words = [word for part in command for word in (part, part.partition("=")[2], *_WORD.findall(part))]
+    return set(map(os.path.normpath, words))
+
+
 def _head(path: Path, size: int) -> bytes:
     with path.open("rb") as file:
         return file.read(size)

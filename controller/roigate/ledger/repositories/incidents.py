@@ -21,8 +21,11 @@ class Incidents:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def report(self, subject: str, found: Mapping[str, str | None], now: datetime) -> None:
-        """Open or reword the kinds that have a message, close those that have None, and leave the rest."""
+    def report(self, subject: str, found: Mapping[str, str | None], now: datetime) -> set[str]:
+        """Open or reword the kinds that have a message, close those that have None, and leave the rest.
+
+        Returns the kinds that it closed.
+        """
         rows = self._connection.execute(_OPEN_OF_SUBJECT, {"subject": subject})
         standing = {row.kind: row for row in rows}
         for kind, message in found.items():
@@ -34,6 +37,7 @@ class Incidents:
             elif kind not in standing and message is not None:
                 row = {"subject": subject, "kind": kind, "message": message, "opened_at": now}
                 self._connection.execute(insert(incidents), row)
+        return {kind for kind in standing.keys() & found.keys() if found[kind] is None}
 
     def drop_before(self, time: datetime) -> None:
         self._connection.execute(delete(incidents).where(incidents.c.closed_at < time))

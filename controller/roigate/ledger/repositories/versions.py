@@ -89,7 +89,7 @@ class Versions:
         return True
 
     def deploy(self, model: str, deployment: Deployment) -> None:
-        """A version that only the evidence has dated keeps that date, or a rollback would make it new."""
+        """A version that is known already keeps its date, or putting it in service would make it new."""
         times = [deployment.serving_from]
         row = self._connection.execute(_ROW, {"model": model, "name": deployment.version}).first()
         if (
@@ -101,6 +101,8 @@ class Versions:
             taken = {each.serving_from for each in self.deployments(model)}
             times.insert(0, row.first_served_at + timedelta.resolution * (row.first_served_at in taken))
         self.add_records(model, [VersionRecord(deployment.version, time) for time in times])
+        if row and row.trained_at < deployment.serving_from:
+            self.set(model, deployment.version, trained_at=row.trained_at)
 
     def add_records(self, model: str, records: Sequence[VersionRecord]) -> None:
         """Each replaces another deployment at the very same moment. The caller touches the model."""

@@ -52,14 +52,16 @@ def follow_registry(ledger: SqlLedger, name: str, settings: ModelSettings, now: 
         moved_at = None if expired else state.moved_at
         if expired:
             tx.incidents.report(name, {MOVED: None}, now)
+        for each in found:
+            _add(tx, name, settings, registry, each, now)
         if stored is None and aliased is not None:
             _assume_history(tx, name, found, aliased, now)
         elif aliased != state.aliased:
-            moved_at = (
-                now if _note_move(tx, name, settings, registry, state.aliased, aliased, now) else moved_at
-            )
-        for each in found:
-            _add(tx, name, settings, registry, each, now)
+            if aliased is not None:
+                since = _time_of_move(tx, name, aliased, found if settings.train.external else (), now)
+                tx.versions.deploy(name, Deployment(version=aliased, serving_from=since))
+            if _note_move(tx, name, settings, registry, state.aliased, aliased, now):
+                moved_at = now
         highest = max([state.highest, *(int(each.version.name) for each in found)])
         tx.metadata.set(key, state.with_changes(highest=highest, aliased=aliased, moved_at=moved_at))
         tx.models.touch(name)
@@ -92,6 +94,17 @@ def _assume_history(
         tx.versions.deploy(name, Deployment(version=aliased, serving_from=now))
 
 
+def _time_of_move(
+    tx: SqlTransaction, name: str, aliased: str, of_pipeline: Sequence[_Found], now: datetime
+) -> datetime:
+    """A gate with no daemon looks once a slot, long after the pipeline registered and aliased its version."""
+    made_at = next((each.version.created_at for each in of_pipeline if each.version.name == aliased), now)
+    known, last = tx.versions.get(name, aliased), tx.versions.last_deployment(name, now)
+    if (known and known.first_served_at) or (last and last.serving_from >= made_at):
+        return now
+    return min(made_at, now)
+
+
 def _note_move(
     tx: SqlTransaction,
     name: str,
@@ -104,12 +117,11 @@ def _note_move(
     """Someone else's choice stands until a new version is trained. Returns whether it raised an alert."""
     forward = aliased is not None and int(aliased) > int(was or 0)
     if aliased is not None:
-        tx.versions.deploy(name, Deployment(version=aliased, serving_from=now))
         tx.versions.set(name, aliased, withdrawn=False, rejection=None)
     if aliased is not None and was is not None and not forward:
         tx.versions.set(name, was, withdrawn=True)
     tx.models.set(name, wanted=None)
-    tx.incidents.report(name, dict.fromkeys((MOVED, "promote-failing", "promote-approval")), now)
+    tx.incidents.report(name, dict.fromkeys((MOVED, "promote-failing")), now)
     # That is how the team's own pipeline deploys, and how a first version is put in service.
     if forward and (settings.train.external or was is None):
         return False

@@ -18,6 +18,7 @@ from roigate.launchers import masking, outputs
 from roigate.launchers.aws import bucket
 from roigate.launchers.aws.artifacts import VERSIONS_FILE
 from roigate.launchers.aws.bundle import Bundle, Bundler, folder_files, pack
+from roigate.launchers.aws.command_code import arguments
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.settings import Ec2Settings
 
@@ -50,8 +51,14 @@ def code_of(context: AwsContext, settings: Ec2Settings) -> Bundle:
             code = bundler.for_command(
                 settings.command, [source] if isinstance(source, str) else source or ()
             )
-    for name in code.withheld.keys() & set(map(normpath, settings.command)):
+    # The job would start, fail for the lack of the file, and be paid for.
+    for name in code.withheld.keys() & arguments(settings.command):
         raise InputError(f"{name} holds {code.withheld[name]}, so no worker is sent it: take that out")
+    if lacking := sorted(arguments(settings.command).intersection(code.unsent)):
+        raise InputError(
+            f"the command names {', '.join(lacking)}, which no worker is sent unasked. List in source what "
+            "it reads, and in source_exclude what it can do without. Key files are never sent"
+        )
     return code
 
 
