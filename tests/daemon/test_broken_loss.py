@@ -36,3 +36,14 @@ def test_the_rest_of_the_fleet_goes_on_and_the_model_follows_once_it_is_mended(s
         (tmp_path / "own.py").write_text("def loss(p, l): return abs(p - l)")
         assert [job.model for _ in range(2) for job in loop.once().opened] == ["broken"]
         assert ("broken", "loss-error") not in s.alerts()
+
+
+def test_a_missing_policy_file_holds_only_its_own_model_too(site):
+    s = site(model_table("broken", policy="./gone.py") + model_table("sound"))
+    for name in s.app.config.models:
+        s.deploy("v1", days_ago=9, model=name)
+    s.app.verify()
+    with pytest.raises(InputError, match=r"models\.broken\.policy"):
+        check_config(s.app)
+    assert [job.model for job in s.tick().opened] == ["sound"]
+    assert "no policy file" in s.alerts()["broken", "policy-error"]

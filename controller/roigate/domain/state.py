@@ -56,7 +56,7 @@ class VersionEntry:
     """It was rolled back or rejected, so no policy may serve it again."""
     recipe: str | None = None
     rejection: str | None = None
-    """Why roigate itself withdrew it."""
+    """Why it failed a check, or was refused its first promotion."""
     tried: bool = False
     """It has passed its trial on recent rows."""
 

@@ -58,7 +58,10 @@ def answer(
         tx.approvals.update(answered)
         tx.incidents.report(model, {alert_kind(answered.step): None}, now)
         if answered.step == "promote" and not approved:
-            tx.versions.set(model, answered.subject, withdrawn=True)
+            version = tx.versions.get(model, answered.subject)
+            # One that never served made nothing fresher, so `max_age` must go on counting.
+            why = None if version and version.first_served_at else f"{by} rejected its promotion."
+            tx.versions.set(model, answered.subject, withdrawn=True, rejection=why)
             tx.models.set(model, wanted=None)
         # It voids whatever is being decided about the model at this moment.
         tx.models.touch(model, last_outcome=f"answer {answered.id}")

@@ -12,12 +12,12 @@ from roigate_policies.registry import BUILT_INS
 
 
 def verify(config: Config, sandbox: Sandbox, prices: Callable[[], object]) -> None:
-    """A plugin must exist, but is not run: one that is broken holds its own models and no others."""
+    """A name must be known. No plugin is run: a file that is broken or gone holds only its own models."""
     for policy, name in {model.policy: name for name, model in config.models.items()}.items():
         try:
-            if read_spec(policy).name in BUILT_INS:
+            if (spec := read_spec(policy)).name in BUILT_INS:
                 sandbox.check(policy)
-            else:
+            elif not spec.is_file:
                 fingerprint(policy, config.folder)
         except InputError as error:
             raise InputError(f"{config.path.name}: models.{name}.policy: {error}") from None

@@ -213,14 +213,22 @@ def test_an_approval_holds_for_its_recipe_when_the_policy_has_since_picked_anoth
         "class Turns(Policy):\n"
         "    name = 'turns'\n"
         "    def propose(self, snapshot, state):\n"
-        "        return Proposal(retrain=True, reason='Due.', recipe=snapshot.recipes[snapshot.window % 2].name)\n"
+        "        pick = snapshot.recipes[snapshot.window % 2].name\n"
+        "        return Proposal(retrain=True, reason='Due.', recipe=pick)\n"
     )
     s = site(
-        '[models.demand]\nloss_value = 2\nschedule = "0 0 * * 1"\napprove = ["train"]\npolicy = "./turns.py"\n'
-        "train.extra_usd = 40\nrecipes.long.extra_usd = 90"
+        '[models.demand]\nloss_value = 2\nschedule = "0 0 * * 1"\napprove = ["train"]\n'
+        'policy = "./turns.py"\ntrain.extra_usd = 40\nrecipes.long.extra_usd = 90'
     )
     s.deploy("v1", days_ago=9)
     assert not ask_gate(s.app, "demand", s.now).train
     approved = reply(s)
     run = ask_gate(s.app, "demand", s.now + 7 * DAY)
     assert (run.train, run.recipe, run.booked_usd) == (True, approved.recipe, approved.price_usd)
+
+
+def test_a_version_whose_promotion_was_rejected_is_no_retrain_for_max_age(asking):
+    s = asking(steps=["promote"], more='max_age = "5d"')
+    reply(s, approved=False)
+    s.tick(DAY)
+    assert "Past max_age at 5d old" in s.alerts()["demand", "overdue"]

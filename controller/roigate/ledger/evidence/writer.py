@@ -107,7 +107,7 @@ class EvidenceWriter:
         if kind == "versions":
             distinct = len({record.serving_from for record in records})
             receipt = Receipt(len(records), distinct, len(records) - distinct)
-            self._tx.versions.add_records(self._model, records)
+            self._tx.versions.add_records(self._model, records, self._rules.window)
         else:
             receipt = self._reported.add(records)
             latest_first = sorted(records, key=lambda each: each.time, reverse=True)
@@ -175,8 +175,9 @@ class EvidenceWriter:
         return both.reading(self._rules.loss) != known.reading(self._rules.loss)
 
     def notice(self, first_seen: Mapping[Any, datetime]) -> None:
-        for (version, shadow), time in first_seen.items():
+        # The latest first, since a version's successor shows whether its own deployment was a rollback.
+        for (version, shadow), time in sorted(first_seen.items(), key=lambda each: each[1], reverse=True):
             if version is not None and self._tx.versions.notice(
-                self._model, version, time, None if shadow else time
+                self._model, version, time, None if shadow else time, self._rules.window
             ):
                 self._tx.models.touch(self._model)

@@ -6,7 +6,7 @@ from dataclasses import fields
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
 from roigate.domain.identifiers import identifier, version_names
 from roigate.domain.records import VersionRecord
@@ -15,6 +15,7 @@ from roigate.ledger.evidence.rows.days import note_deployments
 from roigate.ledger.schema.control import deployments, versions
 from roigate.ledger.upsert import upsert
 
+_DAY = timedelta(days=1)
 _OF_MODEL = select(*(versions.c[field.name] for field in fields(VersionEntry))).where(
     versions.c.model == bindparam("model")
 )
@@ -75,10 +76,14 @@ class Versions:
         }
         upsert(self._connection, versions, [{"model": model, **row}])
 
-    def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> bool:
+    def notice(
+        self, model: str, name: str, seen_at: datetime, served_at: datetime | None, window: timedelta = _DAY
+    ) -> bool:
         """Evidence names this version. That dates it only until a job or a deployment does. True if news."""
         row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
-        if row is not None:
+        if row and row.declared and self._is_rollback(row, served_at, row.first_served_at, window):
+            self.set(model, name, declared=False)
+        elif row is not None:
             seen_at = row.trained_at if row.job_id or row.declared else min(seen_at, row.trained_at)
             times = [time for time in (served_at, row.first_served_at) if time is not None]
             served_at = row.first_served_at if row.declared else min(times, default=None)
@@ -104,8 +109,11 @@ class Versions:
         if row and row.trained_at < deployment.serving_from:
             self.set(model, deployment.version, trained_at=row.trained_at)
 
-    def add_records(self, model: str, records: Sequence[VersionRecord]) -> None:
-        """Each replaces another deployment at the very same moment. The caller touches the model."""
+    def add_records(self, model: str, records: Sequence[VersionRecord], window: timedelta = _DAY) -> None:
+        """Each replaces another deployment at the very same moment. The caller touches the model.
+
+        Evidence may date a version up to a `window` too early.
+        """
         stored = {each.serving_from: each.version for each in self.deployments(model)}
         sent = {record.serving_from: record.version for record in records}
         rows = [{"model": model, "serving_from": time, "version": name} for time, name in sent.items()]
@@ -114,13 +122,13 @@ class Versions:
             note_deployments(self._connection, model, min(new))
         firsts = {name: time for time, name in sorted((stored | sent).items(), reverse=True)}
         named = {record.version: record.serving_from for record in records}
-        for name, time in named.items():
-            self._date(model, name, firsts.get(name, time))
+        for time, name in sorted((firsts.get(name, time), name) for name, time in named.items()):
+            self._date(model, name, time, window)
         for name in {stored[time] for time in sent.keys() & stored.keys()}.union(named):
             if name not in firsts:
                 self.set(model, name, first_served_at=None, declared=False)
             elif name not in named:
-                self._date(model, name, firsts[name])
+                self._date(model, name, firsts[name], window)
         details: dict[str, dict[str, Any]] = defaultdict(dict)
         for record in records:
             for key in ("cost_usd", "artifact", "recipe"):
@@ -134,12 +142,27 @@ class Versions:
             update(versions).where(versions.c.model == model, versions.c.name == name).values(changes)
         )
 
-    def _date(self, model: str, name: str, first: datetime) -> None:
-        """Date a version by its first deployment."""
+    def _date(self, model: str, name: str, first: datetime, window: timedelta) -> None:
+        """Date a version by its first deployment, unless the evidence shows that to be a rollback."""
         row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
+        if row and not row.declared and self._is_rollback(row, row.first_served_at, first, window):
+            return
         trained_at = row.trained_at if row is not None and row.job_id else first
         changes = {"trained_at": trained_at, "first_served_at": first, "declared": True}
         upsert(self._connection, versions, [{"model": model, "name": name, **changes}])
+
+    def _is_rollback(
+        self, row: Row[Any], served_at: datetime | None, deployed_at: datetime, window: timedelta
+    ) -> bool:
+        """Whether another version took over between this one's first rows and its deployment."""
+        if row.job_id or served_at is None or deployed_at - served_at <= window:
+            return False
+        between = select(versions.c.name).where(
+            versions.c.model == row.model,
+            versions.c.first_served_at >= served_at + window,
+            versions.c.first_served_at < deployed_at,
+        )
+        return self._connection.scalar(between.limit(1)) is not None
 
     def _entries(self, query: Any, **parameters: object) -> list[VersionEntry]:
         return [VersionEntry(*row) for row in self._connection.execute(query, parameters).all()]
