@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import msgspec
 
 from roigate.domain.settings.records import RecordSettings
+from roigate.engines.tidy_files import tidy_query
 from roigate.evidence.expressions import literal
 from roigate.evidence.join import EvidenceRules, micros
 from roigate.evidence.record_table import RecordTable
@@ -83,7 +85,6 @@ class PartCache:
 
     def __init__(self, folder: Path, work: Workspace, settings: RecordSettings, rules: EvidenceRules) -> None:
         self._folder, self._work, self._settings, self._rules = folder, work, settings, rules
-        self.files_read = 0
 
     def path(self, part: FilePart, listing: TableListing) -> Path:
         reading = self._settings.model_dump_json(include={"columns", "features", "format"})
@@ -97,7 +98,6 @@ class PartCache:
                 (folder := Path(unfinished, "part")).mkdir()
                 self._convert(part, listing, folder)
                 folder.rename(path)
-            self.files_read += len(part.files)
         files = ", ".join(literal(str(file)) for file in sorted(path.iterdir()))
         return f"FROM read_parquet([{files}], hive_partitioning = false)"
 
@@ -107,26 +107,45 @@ class PartCache:
                 shutil.rmtree(path, ignore_errors=True)
 
     def _convert(self, part: FilePart, listing: TableListing, folder: Path) -> None:
-        columns, lines = COLUMNS[part.kind], folder / "records.json"
-        typed = ", ".join(f"{name}::{type} AS {name}" for name, type in columns.items())
-        with listing.opened(list(part.files)) as files, lines.open("wb") as records:
-            file = RecordFile(
-                files, part.kind, self._settings, self._rules.loss, memory_mb=MEMORY_MB, mend=_MEND
-            )
+        with listing.opened(list(part.files)) as table:
+            rest = [
+                file
+                for number, file in enumerate(table.files)
+                if not self._copy_tidy(part.kind, file, folder / str(number))
+            ]
+            if rest:
+                self._copy_any(part.kind, TableFiles(table.name, rest), folder)
+
+    def _copy_tidy(self, kind: RowKind, file: TableFile, target: Path) -> bool:
+        database = self._work.database
+        database.execute(f"SET TimeZone = {literal(self._settings.format.timezone)}")
+        try:
+            if query := tidy_query(database, file, kind, self._settings, self._rules.loss):
+                database.execute(_copy(kind, query, target))
+        except duckdb.Error:
+            target.unlink(missing_ok=True)
+        return target.exists()
+
+    def _copy_any(self, kind: RowKind, files: TableFiles, folder: Path) -> None:
+        lines, loss = folder / "records.json", self._rules.loss
+        with lines.open("wb") as records:
+            file = RecordFile(files, kind, self._settings, loss, memory_mb=MEMORY_MB, mend=_MEND)
             for _, batch in file.batches():
                 if isinstance(batch, RecordTable):
-                    batch.database.execute(_copy(f"SELECT {typed} FROM ({batch.query})", folder / "table"))
+                    batch.database.execute(_copy(kind, batch.query, folder / "table"))
                 else:
-                    records.write(msgspec.json.Encoder().encode_lines(_rows(part.kind, batch)))
-        source = f"read_json({literal(str(lines))}, columns = {columns}, format = 'newline_delimited', "
-        self._work.database.execute(_copy(f"FROM {source}hive_partitioning = false)", folder / "records"))
+                    records.write(msgspec.json.Encoder().encode_lines(_rows(kind, batch)))
+        options = "format = 'newline_delimited', hive_partitioning = false"
+        source = f"read_json({literal(str(lines))}, columns = {COLUMNS[kind]}, {options})"
+        self._work.database.execute(_copy(kind, f"FROM {source}", folder / "records"))
         lines.unlink()
 
 
-def _copy(query: str, path: Path) -> str:
+def _copy(kind: RowKind, query: str, path: Path) -> str:
+    typed = ", ".join(f"{name}::{type} AS {name}" for name, type in COLUMNS[kind].items())
     # Ids are random, so packing them would double the time and save little.
     options = "COMPRESSION uncompressed, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 4096"
-    return f"COPY ({query}) TO {literal(str(path))} (FORMAT parquet, {options})"
+    return f"COPY (SELECT {typed} FROM ({query})) TO {literal(str(path))} (FORMAT parquet, {options})"
 
 
 def _rows(kind: RowKind, records: Sequence[Any]) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import msgspec
 
 from roigate.domain.errors import RoigateError
@@ -30,8 +31,6 @@ def open_files(
     memo: str,
 ) -> Iterator["FileEngine"]:
     """`folder` is the model's own. Another process that wants it waits."""
-    import duckdb
-
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         with (folder / "lock").open("w") as lock, workspace() as work:
