@@ -13,9 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks.ingest_speed import PANDAS, ROIGATE, timed
-
 from tests.benchmarks.ingest_file import WRITE
+from tests.benchmarks.ingest_speed import PANDAS, ROIGATE, timed
 
 CONFIG = '[models.m.tables]\npredictions = "predictions.csv"\nlabels = "labels.csv"\n'
 
@@ -55,8 +54,6 @@ if __name__ == "__main__":
         runs["pandas"].append(timed([arguments.python, "-c", PANDAS], data))
     medians = {name: [*map(statistics.median, zip(*each, strict=True))] for name, each in runs.items()}
     for name, (seconds, cpu_seconds, peak_mb) in medians.items():
-        print(
-            f"{name:8} {seconds:6.1f} s  {cpu_seconds:6.1f} s CPU  {peak_mb:5.0f} MB"
-        )
+        print(f"{name:8} {seconds:6.1f} s  {cpu_seconds:6.1f} s CPU  {peak_mb:5.0f} MB")
     for at, unit in enumerate(("elapsed", "CPU")):
         print(f"roigate / pandas, {unit}: {medians['roigate'][at] / medians['pandas'][at]:.2f}")

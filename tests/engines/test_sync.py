@@ -231,3 +231,10 @@ def test_ticks_and_the_gate_read_before_they_decide(site, tmp_path):
     loop.once()
     assert ("demand", "tables") not in made.alerts()
     loop.close()
+
+
+def test_a_read_that_never_ends_holds_the_model_for_an_hour(site, tmp_path):
+    made = site(config(FileTables(tmp_path)))
+    assert made.app.tables.behind(START) == made.app.tables.behind(START + DAY / 24) == {"demand"}
+    assert not made.app.tables.behind(START + DAY / 23)
+    assert "no read has ended" in made.alerts()["demand", "tables"]

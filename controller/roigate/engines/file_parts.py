@@ -29,7 +29,7 @@ COLUMNS: dict[RowKind, dict[str, str]] = {
     | {"label_id": "VARCHAR", "version": "VARCHAR", "shadow": "BOOLEAN", "weight": "DOUBLE"}
     | {"features": "VARCHAR"},
 }
-MEMORY_MB = 3_000
+MEMORY_MB = 2_000
 _MEND = "Mend the file, or leave it out of the table"
 _MAX_GROUPS, _MIN_FILES = 16, 4
 """Each group costs the reader some queries, and a change to one of its files has all of them read again."""
@@ -114,7 +114,7 @@ class PartCache:
                 if not self._copy_tidy(part.kind, file, folder / str(number))
             ]
             if rest:
-                self._copy_any(part.kind, TableFiles(table.name, rest), folder)
+                self._copy_any(part.kind, TableFiles(table.name if rest[1:] else rest[0].name, rest), folder)
 
     def _copy_tidy(self, kind: RowKind, file: TableFile, target: Path) -> bool:
         database = self._work.database

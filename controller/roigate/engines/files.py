@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from roigate.domain.errors import RoigateError
 from roigate.domain.settings.records import RecordSettings
 from roigate.engines.base import SCORE_COLUMNS, Engine, Span, matches_query
 from roigate.engines.file_parts import COLUMNS, MEMORY_MB, FilePart, PartCache, TableListing, grouped
-from roigate.evidence.join import MICROSECOND, EvidenceRules
+from roigate.evidence.join import MICROSECOND, EvidenceRules, micros
 from roigate.evidence.query import Scope
 from roigate.ledger.evidence.rows.keys import key_sql
 from roigate.ledger.evidence.rows.segments import ROW_KINDS, RowKind
@@ -186,7 +187,9 @@ class FileEngine(Engine):
         return f"FROM ({self._scan('predictions', self._within(span))}) WHERE {span.sql()}"
 
     def _newest_us(self) -> int:
-        return max((part.last_us or 0 for part in self._of("predictions")), default=0)
+        """A stray row from the future does not count."""
+        newest = max((part.last_us or 0 for part in self._of("predictions")), default=0)
+        return min(newest, micros(datetime.now(UTC)))
 
     def _horizon_us(self) -> int:
         return self._newest_us() - self.rules.retention // MICROSECOND

@@ -22,6 +22,8 @@ _SETTINGS = {
     # The planner has no statistics for common tables. It takes them for tiny, and would loop over them.
     "enable_nestloop": "off",
     "jit": "off",
+    # A table that is being rewritten is locked, and a read of it would wait without a word.
+    "lock_timeout": "5min",
     "work_mem": "128MB",
     "DateStyle": "ISO",
     "extra_float_digits": "1",

@@ -106,8 +106,6 @@ class TableSync:
             return result
 
     def statement(self, *, full: bool = False) -> str:
-        if self._rules.loss.kind == "plugin":
-            raise InputError("a loss plugin runs in Python, so there is no one query to show")
         first = None if full else self._first_open()
         relations = relations_sql(self._rules, {}, shadows=False)
         with self._open("" if full else self._state.memo) as engine:

@@ -74,6 +74,7 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
             yield from make_source(config, name, app.ledger.path).check()
         except Exception as error:  # An installed source may raise anything.
             yield CheckResult("error", f"sources.{name}", str(error))
+    yield from (app.tables.check(name, now) for name in app.tables.models)
     for name in config.models:
         if name in outdated:
             yield CheckResult("warning", name, "its loss or window has changed: check again after a tick")
