@@ -3,15 +3,25 @@
 import json
 
 import boto3
+import psycopg
 import pytest
 
 from roigate.domain.errors import InputError
 from roigate.engines import registry
 from tests.engines import postgres_tables
-from tests.engines.test_sync import PostgresTables, add_days, config, labels, losses, predictions, sync
+from tests.engines.test_sync import (
+    FileTables,
+    PostgresTables,
+    add_days,
+    config,
+    labels,
+    losses,
+    predictions,
+    sync,
+)
 from tests.engines.worlds import write_csv
 from tests.postgres import free_port
-from tests.site import START
+from tests.site import DAY, START
 
 pytest_plugins = ["tests.moto_server"]
 
@@ -84,3 +94,30 @@ def test_objects_of_s3_are_fetched_once(site, tmp_path, aws, monkeypatch):
         sync(made, day + 1)
     assert losses(made) == [15, 15]
     assert fetched == ["day=0/part.csv"] * 2 + ["day=1/part.csv"] * 2
+
+
+def test_a_later_read_leaves_old_partitions_alone(site, postgres_url):
+    add_days(tables := PostgresTables(postgres_url), range(20))
+    postgres_tables.run(
+        postgres_url,
+        "CREATE TABLE logs (LIKE predictions) PARTITION BY RANGE (time);"
+        "CREATE TABLE closed PARTITION OF logs FOR VALUES FROM (MINVALUE) TO ('2026-03-10');"
+        "CREATE TABLE recent PARTITION OF logs DEFAULT; INSERT INTO logs SELECT * FROM predictions",
+    )
+    tables.keys["predictions"] = "logs"
+    sync(made := site(config(tables)), 20)
+    with psycopg.connect(postgres_url) as connection:
+        plan = str(
+            connection.execute(f"EXPLAIN {made.app.tables.statement('demand', START + 21 * DAY)}").fetchall()
+        )
+    assert "on recent" in plan
+    assert "on closed" not in plan
+
+
+def test_the_registry_is_read_too(roigate, tmp_path):
+    address = f'{{ mlflow = "http://127.0.0.1:{free_port()}", name = "demand" }}'
+    add_days(tables := FileTables(tmp_path), [0])
+    (tmp_path / "roigate.toml").write_text(config(tables, f"registry = {address}"))
+    (report,) = json.loads(roigate("sync", "demand", "--json", status=1).stdout)["models"]
+    assert "MLflow" in report["error"]
+    assert report["labelled"] == 5

@@ -156,7 +156,8 @@ def _evidence(
     settings: ModelSettings, seen: Observation, snapshot: Snapshot, coverage: float | None
 ) -> Iterator[tuple[Level, str]]:
     if coverage is None:
-        yield "warning", "no evidence yet: send records, or load them with `roigate ingest`"
+        mend = "run `roigate sync`" if settings.tables else "send records, or load them with `roigate ingest`"
+        yield "warning", f"no evidence yet: {mend}"
         return
     recent, late = snapshot.windows[-COVERED_WINDOWS:], seen.labels
     labelled = f"{coverage:.0%} of the rows in the latest windows that are due have a label"
