@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Scripted:
-    """`answer(records)` gives a status, "lost" to store and hang up, or None to store."""
+    """`answer(records)` gives a status (and its text), "lost" to store and hang up, or None to store."""
 
     def __init__(self):
         self.stored, self.requests, self.answer = [], [], lambda records: None
@@ -20,12 +20,13 @@ class Scripted:
                 records = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 outer.requests.append((self.path, self.headers["Authorization"], len(records)))
                 status = outer.answer(records)
+                status, fault = status if isinstance(status, tuple) else (status, "<html>proxy</html>")
                 if status in (None, "lost"):
                     outer.stored += records
                 if status == "lost":
                     self.close_connection = True
                     return
-                body = b"<html>proxy</html>" if status else b'{"received":%d}' % len(records)
+                body = fault.encode() if status else b'{"received":%d}' % len(records)
                 self.send_response(status or 200)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()

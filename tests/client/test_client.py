@@ -107,6 +107,25 @@ def test_no_value_raises_into_the_caller(daemon):
     assert (ids(daemon), client.counts.refused) == ([6], 10)
 
 
+def test_corrections_in_one_batch_are_sent_in_turn_and_reused_ids_are_not_halved(daemon):
+    def answer(records):
+        if len({each["id"] for each in records}) < len(records):
+            return 422, "the id '4' appears more than once"
+        return (422, "the id '7' is reused, and so are 2 more") if "prediction" in records[0] else None
+
+    daemon.answer = answer
+    with Client(daemon.url) as client:
+        for id, label in [(4, 2.5), (4, 3.5), (5, 2.5), (5, 4.5), (4, 6.5)]:
+            client.label("m", id=id, label=label)
+        assert client.flush()
+        for id in (7, 8, 9):
+            client.prediction("m", id=id, prediction=np.array([0.25, 0.75]))
+    assert [(each["id"], each["label"]) for each in daemon.stored] == [
+        ("4", 2.5), ("5", 2.5), ("4", 3.5), ("5", 4.5), ("4", 6.5)
+    ]  # fmt: skip
+    assert (len(daemon.requests), client.counts.refused) == (5, 3)
+
+
 def test_values_are_taken_as_they_were_at_the_call(daemon):
     output, features = np.array([2.5]), {"size": 3}
     with Client(daemon.url) as client:

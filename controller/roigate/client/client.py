@@ -7,7 +7,7 @@ from datetime import datetime
 from time import time as clock
 from typing import Any, Self
 
-from roigate.client.encoding import PLAIN, plain
+from roigate.client.encoding import PLAIN, plain, plain_prediction
 from roigate.client.sender import Counts, Pace, Sender
 from roigate.client.transport import Address
 
@@ -111,7 +111,7 @@ class Client:
             # Copied now, because the caller may reuse an array or a dict before the record is sent.
             for field, value in record.items():
                 if type(value) not in PLAIN:
-                    record[field] = plain(value)
+                    record[field] = plain_prediction(value) if field == "prediction" else plain(value)
             if features is not None:
                 record["features"] = dict(features)
             sender.add(str(model), kind, record)

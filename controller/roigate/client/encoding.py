@@ -3,6 +3,7 @@
 import json
 import math
 import os
+from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -11,17 +12,35 @@ from typing import Any
 from uuid import UUID
 
 PLAIN = frozenset({str, float, int, bool, type(None), datetime})
+_KEYS = {"predictions": ["id", "version"], "labels": ["id"], "losses": ["time", "version"]}
+_KEYS["versions"] = ["serving_from"]
 
 
 def plain(value: Any) -> Any:
-    """The Python value of a numpy scalar, or of an array or tensor of one element. A longer one is a list."""
+    """The Python value of a numpy scalar, or of an array or tensor of one element."""
+    return value.item() if hasattr(value, "item") else value
+
+
+def plain_prediction(value: Any) -> Any:
+    """It may also give each class a probability, by name or in order."""
     if hasattr(value, "shape") and math.prod(value.shape) > 1:
         return value.reshape(-1).tolist()
     if isinstance(value, Mapping):
         return {str(plain(name)): plain(each) for name, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
-    return value.item() if hasattr(value, "item") else value
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else plain(value)
+
+
+def in_rounds(kind: str, lines: list[bytes]) -> list[list[bytes]]:
+    """Batches in which no record replaces another. Sent in turn, they leave the last one given."""
+    rounds: list[list[bytes]] = []
+    seen: Counter[str] = Counter()
+    for line in lines:
+        record = json.loads(line)
+        key = repr([record.get(name) for name in _KEYS[kind]])
+        rounds += [[]] * (seen[key] == len(rounds))
+        rounds[seen[key]].append(line)
+        seen[key] += 1
+    return rounds
 
 
 def encode(record: dict[str, Any]) -> bytes:

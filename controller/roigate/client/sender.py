@@ -17,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from roigate.client.encoding import encode
+from roigate.client.encoding import encode, in_rounds
 from roigate.client.transport import Address, Transport
 
 MAX_BODY = 1_000_000
@@ -200,8 +200,12 @@ class Sender:
             if too_large
             else self._post(model, kind, body, len(lines))
         )
-        if cause and len(lines) == 1:
-            self.refuse(cause)
+        # Halving would hide from the daemon that many ids are reused, and each would replace an earlier row.
+        if cause and (len(lines) == 1 or "is reused, and so are" in cause):
+            self.refuse(cause, len(lines))
+        elif "appears more than once" in cause and len(rounds := in_rounds(kind, lines)) > 1:
+            for each in rounds:
+                self._deliver(model, kind, each)
         elif cause:
             self._deliver(model, kind, lines[: len(lines) // 2])
             self._deliver(model, kind, lines[len(lines) // 2 :])
