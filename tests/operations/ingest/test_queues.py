@@ -69,7 +69,12 @@ def test_messages_are_stored_before_they_are_deleted(site, state, aws):
     for id in range(12):
         queues.send([{"id": id, "label": 13}], model="demand", kind="labels")
     queues.send({"customer": "4", "label": 15}, model="churn", kind="labels")
-    aws.before = lambda call: call.action == "sqs:DeleteMessage" and at_delete.append(labelled(s)[0])
+
+    def count_stored():
+        s.app.ingestor.recompute("demand", s.now)
+        at_delete.append(labelled(s)[0])
+
+    aws.before = lambda call: call.action == "sqs:DeleteMessage" and count_stored()
     poll(s)
     assert (at_delete, labelled(s), labelled(s, "churn")) == ([10, 12], (12, 36), (1, 5))
     assert (queues.left(), s.alerts()) == (0, {})
