@@ -57,14 +57,17 @@ def test_the_first_audit(reader):
 
 @on("docs/getting-started.md")
 def test_the_walk_from_logs_to_launching(reader):
-    _, _, audit, dry_run, dry_gate, gate, launch, verify = reader.follow()
+    _, _, audit, dry_run, dry_gate, gate, launch = reader.follow()
     assert "demand: slow-down" in audit
+    assert re.search(r"saves about \$2\d\d a month", " ".join(audit.split()))
     assert "demand: hold" in dry_run
     assert "the gate would skip" in dry_gate and "my pipeline trains" in dry_gate
     assert gate.startswith("skip: ") and "my pipeline trains" not in gate
     assert "succeeded" in launch
     assert "Booked $120.00" in dry_gate and "$240.00 spent" in launch
-    assert re.search(r"Replayed \d+ decision\(s\): 0 differ", verify)
+    assert re.search(
+        r"Replayed \d+ decision\(s\): 0 differ", reader.shell("cd trial; roigate audit --verify")
+    )
     assert len(list(reader.folder.glob("trial/roigate-work/**/forecast.json"))) == 1
     assert (reader.folder / "trial/audit.html").exists()
 
