@@ -57,7 +57,7 @@ def tables(table, path, written):
         yield f"The keys of {written[like]}" + (", and:" if rows else ".")
     if rows:
         yield key_table(rows)
-    if table is JobSettings:
+    if table is JobSettings and not like:
         for name, launcher in BUILT_INS.items():
             own = {
                 key: field

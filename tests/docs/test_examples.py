@@ -65,9 +65,8 @@ def test_the_walk_from_logs_to_launching(reader):
     assert gate.startswith("skip: ") and "my pipeline trains" not in gate
     assert "succeeded" in launch
     assert "Booked $120.00" in dry_gate and "$240.00 spent" in launch
-    assert re.search(
-        r"Replayed \d+ decision\(s\): 0 differ", reader.shell("cd trial; roigate audit --verify")
-    )
+    verify = reader.shell("cd trial; roigate audit --verify")
+    assert re.search(r"Replayed \d+ decision\(s\): 0 differ", verify)
     assert len(list(reader.folder.glob("trial/roigate-work/**/forecast.json"))) == 1
     assert (reader.folder / "trial/audit.html").exists()
 
