@@ -68,6 +68,10 @@ settle = "0s"
         until(lambda: any(logged(server, "decision") for server in rest))
         assert sorted(map(role, rest)) == ["leader", "standby"]
         assert sum(len(logged(server, "file taken")) for server in servers) == 2
-    with SqlLedger(postgres_url) as ledger, ledger.read() as tx:
-        totals = {each.version: (each.labelled, each.loss) for each in tx.evidence.totals()["m"]}
-    assert totals == {"v1": (2 * ROWS * BATCHES, 5.0 * ROWS * BATCHES), "filed": (80, 25.0)}
+
+        def totals():
+            with SqlLedger(postgres_url) as ledger, ledger.read() as tx:
+                return {each.version: (each.labelled, each.loss) for each in tx.evidence.totals()["m"]}
+
+        # Rows are summed just after the reply.
+        until(lambda: totals() == {"v1": (2 * ROWS * BATCHES, 5.0 * ROWS * BATCHES), "filed": (80, 25.0)})

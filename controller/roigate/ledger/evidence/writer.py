@@ -77,6 +77,8 @@ class EvidenceWriter:
         own = {day for each in delivery.segments["predictions"] for day in distinct_days(each.entries)}
         if self._add_classes(delivery.classes):
             changed = None
+        # A ledger that has been moved refuses this, and with it the delivery.
+        self._tx.models.touch(self._model)
         revision = self.days.next_revision()
         if load is None:
             for segment in new:
