@@ -1,9 +1,11 @@
 """Prices, settings and failures that need no real cluster."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
+from roigate.control.tick import tick
 from roigate.domain.errors import InputError
 from roigate.launchers.kubernetes.settings import KubernetesSettings
 from tests.launchers.cloud import Fate
@@ -13,6 +15,7 @@ from tests.launchers.kubernetes.nodes import train_table
 
 SPOT = '"karpenter.sh/capacity-type" = "spot"'
 ZONE = '"topology.kubernetes.io/zone" = "us-east-1b"'
+CONTAINER = {"name": "command", "image": "", "imageID": "", "ready": False, "restartCount": 0}
 BASE = {"launcher": "kubernetes", "command": ["train"], "image": "team/train:1", "memory_gib": 4}
 
 
@@ -128,3 +131,48 @@ def test_a_log_that_cannot_be_masked_is_left_out(pods):
     job = fleet.finish(10)
     assert (job.status, "correct-horse" in job.outcome.log) == ("succeeded", False)
     assert "the end of the log is missing" in job.outcome.log
+
+
+def ended_as(reason, code, message=""):
+    state = {"terminated": {"reason": reason, "exitCode": code, "message": message}}
+    return {"containerStatuses": [CONTAINER | {"state": state}]}
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "started"),
+    [
+        (ended_as("OOMKilled", 137), "it ran out of memory at 8 GiB, so raise memory_gib", True),
+        (ended_as("StartError", 128, "no such file"), "cannot run sh: no such file", False),
+        ({"reason": "OutOfcpu", "containerStatuses": []}, "its pod was evicted in attempt 1", False),
+    ],
+)
+def test_why_the_kubelet_ended_a_pod_is_told(pods, status, error, started):
+    fleet = pods(Fate("mute"), more="retries = 0")
+    launch(fleet)
+    (name,) = fleet.cloud.listed("pods")
+    fleet.cloud.api("PATCH", f"pods/{name}/status", {"status": status | {"phase": "Failed"}})
+    outcome = fleet.finish().outcome
+    assert (outcome.error[: len(error)], outcome.started) == (error, started)
+
+
+def test_a_job_that_someone_suspends_is_not_resumed(pods):
+    fleet = pods(Fate("hang"))
+    launch(fleet)
+    (name,) = fleet.cloud.listed("jobs")
+    fleet.cloud.api("PATCH", f"jobs/{name}", {"spec": {"suspend": True}})
+    assert fleet.finish().outcome.error == "someone else suspended its Job"
+    assert (fleet.cloud.calls["patch_jobs"], fleet.cloud.listed("jobs")) == (1, {})
+
+
+def test_a_controller_that_was_overtaken_leaves_the_running_job_s_files(pods):
+    fleet = pods(script='echo 3 > "$ROIGATE_CHECKPOINT/epoch"')
+    cloud = fleet.cloud
+
+    def overtake(name):
+        if name == "before create_jobs":
+            cloud.step = lambda _: None
+            tick(fleet.start(), cloud.now)
+            cloud.faults["create_jobs"] = ["denied"]
+
+    cloud.step = overtake
+    assert Path(fleet.folder, "volume/jobs", launch(fleet).id, "checkpoint/epoch").exists()

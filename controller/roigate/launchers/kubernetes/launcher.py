@@ -134,17 +134,18 @@ def _after_failure(
     progress, cause = saved.progress, _masked(error, settings)
     failing = FailureStreak.after(progress.failing, now)
     transient = isinstance(error, CallError) and error.transient
-    if (attempt := progress.current) is None:
-        if not transient or failing.should_give_up(now):
-            return _outcome(job, settings, progress, cause)
-    elif failing.should_give_up(now) and now - failing.since > timedelta(seconds=job_seconds(settings)):
+    warning = f"The {job.kind} job {job.id} is held up: {cause}"
+    # First, so that a controller that was overtaken stops here, and tidies no running job's folder.
+    saved.update(failing=failing, warning=warning if not transient or failing.should_alert(now) else None)
+    attempt, overdue = progress.current, now - failing.since > timedelta(seconds=job_seconds(settings))
+    if attempt is None and (not transient or failing.should_give_up(now)):
+        saved.update(warning=None)
+        return _outcome(job, settings, progress, cause)
+    if attempt and overdue and failing.should_give_up(now):
         cause = f"it could not be followed, so it is booked at its worst case: {cause}"
-        lost = EndedAttempt(seconds=pod_seconds(settings), began=True, error=cause)
-        return _outcome(job, settings, replace(progress, ended=(*progress.ended, attempt.stopping or lost)))
-    alert = not transient or failing.should_alert(now)
-    saved.update(
-        failing=failing, warning=f"The {job.kind} job {job.id} is held up: {cause}" if alert else None
-    )
+        lost = attempt.stopping or EndedAttempt(seconds=pod_seconds(settings), began=True, error=cause)
+        saved.update(current=None, ended=(*progress.ended, lost), warning=None)
+        return _outcome(job, settings, saved.progress)
     return None
 
 
