@@ -63,6 +63,9 @@ class Config(BaseSettings):
         "127.0.0.1:8750", description="The daemon's HTTP address."
     )
     token: SecretStr | None = Field(None, description="The bearer token, needed to listen off loopback.")
+    operator_token: SecretStr | None = Field(
+        None, description="Lets its holder pause, retrain, approve and roll back from the dashboard."
+    )
     allowed_hosts: tuple[str, ...] = Field(
         (), description="Other names by which a loopback daemon is called."
     )

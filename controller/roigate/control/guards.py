@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from roigate.domain.calendar import month_bounds, window_start
 from roigate.domain.decisions import DecisionContext, Funds, Guard
 from roigate.domain.durations import format_duration
-from roigate.domain.formatting import when
+from roigate.domain.formatting import counted, when
 from roigate.domain.jobs import Job, Quote
 from roigate_policies.money import usd
 
@@ -48,7 +48,7 @@ def timing_block(context: DecisionContext) -> Block | None:
     if context.failed_at and not context.requested:
         until = retry_time(context.failures, context.failed_at)
         if snapshot.now < until:
-            why = f"training has failed {context.failures} time(s) in a row; next try at {when(until)} UTC"
+            why = f"training has failed {counted(context.failures, 'time')} in a row; next try at {when(until)} UTC"
             return Block("back-off", why, until)
     if context.min_interval is not None:
         until = context.trained_at + context.min_interval

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from roigate.control.serving import rejection
 from roigate.domain.decisions import Decision, DecisionContext, Funds, PolicyResult
 from roigate.domain.durations import format_duration
-from roigate.domain.formatting import when
+from roigate.domain.formatting import counted, when
 from roigate_policies.money import usd
 
 FLEET = ""
@@ -95,6 +95,6 @@ def of_fleet(funds: Funds, held: Sequence[str]) -> Troubles:
         found["budget-near"] = f"{used}."
     if held:
         found["budget-reached"] = (
-            f"{used}. The rest does not cover a retrain of {len(held)} model(s), such as {held[0]}."
+            f"{used}. The rest does not cover a retrain of {counted(len(held), 'model')}, such as {held[0]}."
         )
     return found

@@ -99,7 +99,7 @@ class Loop:
         old, trouble = self.app, None
         try:
             new = App(load_config(old.config.path), self.clock(), old.ledger)
-            for key in ("state", "listen", "token", "allowed_hosts", "work_dir"):
+            for key in ("state", "listen", "token", "operator_token", "allowed_hosts", "work_dir"):
                 if getattr(new.config, key) != getattr(old.config, key):
                     raise InputError(f"{key} cannot change while the daemon runs: restart it")
             new.verify()

@@ -21,10 +21,10 @@ from roigate.operations.logs import log
 class Daemon:
     """Runs between `__enter__` and `__exit__`. Jobs that are running at the end carry on without it."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, demo_notice: str = "") -> None:
         self.loop = loop
         config = loop.app.config
-        application = create_app(loop)
+        application = create_app(loop, demo_notice)
         host, port = split_address(config.listen)
         try:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET

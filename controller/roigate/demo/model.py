@@ -45,7 +45,7 @@ def score() -> None:
         for row in asked:
             features = days[row["time"][:10]][row["id"]]["x"]
             writer.writerow((row["id"], row["version"], predict(weights[row["version"]], features)))
-    print(f"Scored {len(versions)} version(s): {len(asked)} predictions.")
+    print(f"Scored {len(asked)} rows.")
 
 
 def promote() -> None:

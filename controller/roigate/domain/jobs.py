@@ -98,6 +98,8 @@ class Outcome:
     trial: TrialResult | None = None
     log: str = ""
     """The end of its output."""
+    log_place: str = ""
+    """Where the rest is, such as an S3 address. A local job's is in its folder."""
     market: str = ""
     """`local`, `spot`, `on-demand`, `sagemaker` or `external`."""
     resources: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from roigate.ledger.evidence.logged_windows import LoggedWindows
 from roigate.ledger.evidence.reader import EvidenceReader
 from roigate.ledger.evidence.scoring_rows import ScoringRows
 from roigate.ledger.evidence.trusted import TrustedEvidence
+from roigate.ledger.repositories.actions import Actions
 from roigate.ledger.repositories.alert_deliveries import Deliveries
 from roigate.ledger.repositories.approvals import Approvals
 from roigate.ledger.repositories.decisions import Decisions
@@ -34,6 +35,7 @@ class SqlTransaction:
         self.decisions = Decisions(connection)
         self.gate_answers = GateAnswers(connection)
         self.approvals = Approvals(connection)
+        self.actions = Actions(connection)
         self.incidents = Incidents(connection)
         self.deliveries = Deliveries(connection)
         self.taken = partial(ProcessedInputs, connection)

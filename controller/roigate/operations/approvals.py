@@ -7,10 +7,12 @@ from typing import get_args
 from roigate.config.load import model_settings
 from roigate.config.schema import Config
 from roigate.control.serving.approval import alert_kind
+from roigate.domain.actions import MAX_NAME, PROGRAM, Operator
 from roigate.domain.approvals import APPROVAL_LIFE, REJECTION_LIFE, Approval, Step
 from roigate.domain.errors import InputError
 from roigate.ledger.database import SqlLedger
 from roigate.ledger.transaction import SqlTransaction
+from roigate_policies.money import usd
 
 
 def waiting_for_approval(tx: SqlTransaction, model: str) -> list[Approval]:
@@ -26,6 +28,7 @@ def answer(
     *,
     approved: bool,
     by: str,
+    via: str = PROGRAM.via,
     step: Step | None = None,
     proposal_id: int | None = None,
 ) -> Approval:
@@ -34,6 +37,9 @@ def answer(
     with ledger.write() as tx:
         ledger.refuse_dormant(tx)
         waiting = [each for each in waiting_for_approval(tx, model) if step in (None, each.step)]
+        if waiting and proposal_id is not None:
+            if not (waiting := [each for each in waiting if each.id == proposal_id]):
+                raise InputError(f"that proposal has been replaced by another: see `roigate status {model}`")
         if not waiting:
             mend = (
                 "`roigate status` lists what does" if settings.approve else "the model has no `approve` key"
@@ -43,19 +49,18 @@ def answer(
             raise InputError(
                 f"a retrain and a promotion of {model} are waiting: pass --step train or --step promote"
             )
-        if proposal_id not in (None, waiting[0].id):
-            raise InputError(f"that proposal has been replaced by another: see `roigate status {model}`")
         # The team's own pipeline can act no sooner than in its next slot.
         gated = settings.train.external and waiting[0].step == "train"
         usable_at = (settings.slots.after(now) if settings.slots else now + settings.window) if gated else now
         answered = replace(
             waiting[0],
             status="approved" if approved else "rejected",
-            answered_by=by,
+            answered_by=by[:MAX_NAME],
             answered_at=now,
             expires_at=usable_at + APPROVAL_LIFE if approved else now + REJECTION_LIFE,
         )
         tx.approvals.update(answered)
+        tx.actions.add(model, "approve" if approved else "reject", Operator(by, via), now, _subject(answered))
         tx.incidents.report(model, {alert_kind(answered.step): None}, now)
         if answered.step == "promote" and not approved:
             version = tx.versions.get(model, answered.subject)
@@ -66,3 +71,10 @@ def answer(
         # It voids whatever is being decided about the model at this moment.
         tx.models.touch(model, last_outcome=f"answer {answered.id}")
     return answered
+
+
+def _subject(approval: Approval) -> str:
+    if approval.step == "promote":
+        return f"promoting version {approval.subject}"
+    how = f" by the recipe {approval.recipe}" if approval.recipe else ""
+    return f"a retrain{how} for about {usd(approval.price_usd)}"

@@ -6,25 +6,19 @@ from datetime import datetime
 from roigate.config.schema import Config
 from roigate.control.candidates import observe_and_quote
 from roigate.control.controller import Controller
-from roigate.control.incidents import STALE_WINDOWS
-from roigate.control.observe import Observation
-from roigate.domain.calendar import last_due_window
 from roigate.domain.checks import CheckResult, Level
 from roigate.domain.decisions import DecisionContext
 from roigate.domain.errors import InputError, RoigateError
-from roigate.domain.labels import describe_strays
+from roigate.domain.formatting import counted
 from roigate.domain.settings.model import ModelSettings
 from roigate.operations.heartbeat import daemon_status
 from roigate.operations.prices import refresh_prices
-from roigate.operations.status import left_the_config
+from roigate.operations.troubles import setup
+from roigate.operations.troubles.fleet import left_the_config
 from roigate.wiring.app import App
 from roigate.wiring.launchers import promote_job
 from roigate.wiring.sources import make_source
-from roigate_policies import Snapshot
-from roigate_policies.money import usd
 
-THIN_COVERAGE = 0.5
-COVERED_WINDOWS = 30
 _MODES = {True: "dry run: nothing will be launched", False: "live: jobs will be launched"}
 
 
@@ -52,11 +46,14 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
     dormant = app.ledger.why_dormant()
     with app.ledger.read() as tx:
         outdated = app.ingestor.outdated(tx)
-        running, gone = daemon_status(app, tx, now), left_the_config(app, tx, now)
-    yield CheckResult("ok", "config", f"{len(config.models)} model(s); {_MODES[config.dry_run]}")
+        running, gone = daemon_status(app, tx, now), left_the_config(tx, config.models, now)
+    yield CheckResult("ok", "config", f"{counted(len(config.models), 'model')}; {_MODES[config.dry_run]}")
     if running.dry_run != config.dry_run:
         yield CheckResult("warning", "daemon", f"the one that is running is {_MODES[running.dry_run]}")
-    for subject, warning in (("daemon", running.warning), ("config", gone)):
+    for subject, warning in (
+        ("daemon", running.warning),
+        ("config", gone and f"{gone.cause} {gone.next_step}"),
+    ):
         if warning:
             yield CheckResult("warning", subject, warning)
     if dormant:
@@ -95,29 +92,19 @@ def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
     yield from _check_registry(name, settings)
     seen, context = observe_and_quote(app.controller, name, now)
     with app.ledger.read() as tx:
-        last = last_due_window(now, settings.window, settings.label_delay)
-        coverage = tx.trusted.coverage(name, last, COVERED_WINDOWS)
-        unversioned = tx.evidence.unversioned(name)
-    if unversioned:
-        yield CheckResult(
-            "warning",
-            name,
-            f"{unversioned:,.0f} predictions name no version, and are not counted: "
-            "send `versions` records that say which one served at their time",
-        )
-    if settings.loss_value is None and settings.point_value is None:
-        yield CheckResult(
-            "warning", name, "no loss_value is set, so roigate reports but never retrains unasked"
-        )
-    if settings.policy == "periodic" and settings.schedule is None:
-        yield CheckResult(
-            "warning", name, "periodic has no interval: set schedule, or write periodic:every=N"
-        )
-    for level, message in (
-        *_price(app.config, settings, context),
-        *_evidence(settings, seen, context.snapshot, coverage),
-    ):
+        coverage = setup.label_coverage(tx, name, settings, now)
+        evidence = list(setup.of_evidence(tx, seen, settings, coverage, now))
+    kinds = {each.kind for each in evidence}
+    for warning in setup.of_settings(settings):
+        yield CheckResult("warning", name, str(warning))
+    for level, message in _price(app.config, settings, context):
         yield CheckResult(level, name, message)
+    if coverage is not None and "few-labels" not in kinds:
+        yield CheckResult("ok", name, setup.describe_coverage(coverage))
+    if seen.labels.note and "late-labels" not in kinds:
+        yield CheckResult("ok", name, seen.labels.note)
+    for warning in evidence:
+        yield CheckResult("warning", name, str(warning))
 
 
 def _check_registry(name: str, settings: ModelSettings) -> Iterator[CheckResult]:
@@ -146,31 +133,5 @@ def _price(config: Config, settings: ModelSettings, context: DecisionContext) ->
         )
         return
     yield "ok", f"a retrain should cost {quote.describe()}"
-    caps = [cap for cap in (settings.monthly_usd, config.budget.monthly_usd) if cap is not None]
-    if caps and quote.worst_usd > min(caps):
-        shorter = ", or cut timeout" if quote.usd <= min(caps) else ""
-        yield "error", f"that worst case is over a month's {usd(min(caps))}: raise monthly_usd{shorter}"
-
-
-def _evidence(
-    settings: ModelSettings, seen: Observation, snapshot: Snapshot, coverage: float | None
-) -> Iterator[tuple[Level, str]]:
-    if coverage is None:
-        mend = "run `roigate sync`" if settings.tables else "send records, or load them with `roigate ingest`"
-        yield "warning", f"no evidence yet: {mend}"
-        return
-    recent, late = snapshot.windows[-COVERED_WINDOWS:], seen.labels
-    labelled = f"{coverage:.0%} of the rows in the latest windows that are due have a label"
-    yield "warning" if coverage < THIN_COVERAGE else "ok", labelled
-    if late.note:
-        yield "ok" if late.corrected and not late.unfair else "warning", late.note
-    if seen.strays:
-        yield "warning", describe_strays(seen.strays)
-    if snapshot.missing_windows >= STALE_WINDOWS:
-        lack = "too few labels" if late.waiting else "no labelled rows"
-        yield "warning", f"the last {snapshot.missing_windows} windows that are due have {lack}"
-    if settings.score is None and recent and all(len(window.losses) == 1 for window in recent):
-        yield (
-            "warning",
-            "ROI_T needs the loss of earlier versions: add a score command, or send shadow records",
-        )
+    for warning in setup.of_price(quote, settings.monthly_usd, config.budget.monthly_usd):
+        yield "error", str(warning)

@@ -11,8 +11,8 @@ from weakref import WeakKeyDictionary
 from roigate.audit.history import History
 from roigate.audit.results import Returns
 from roigate.audit.savings.results import FleetSavings, ModelSavings, add_up
+from roigate.config.schema import Config
 from roigate.domain.calendar import last_due_window, month_bounds
-from roigate.domain.settings.model import ModelSettings
 from roigate.ledger.repositories.change_tokens import change_marks
 from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.status import FleetStatus, ModelStatus, fleet_status, model_status
@@ -87,12 +87,13 @@ def overview(app: App, now: datetime, history_seconds: float) -> Overview:
         tokens: dict[str, Hashable] = {}
 
         def status_of(
-            tx: SqlTransaction, name: str, settings: ModelSettings, now: datetime, month_usd: float
+            tx: SqlTransaction, config: Config, name: str, now: datetime, month_usd: float
         ) -> ModelStatus:
+            settings = config.models[name]
             due = last_due_window(now, settings.window, settings.label_delay)
             token = tokens[name] = (changes.get(name), due, month_usd)
             if name not in cache.statuses or not cache.statuses[name].is_valid(token):
-                status = model_status(tx, name, settings, now, month_usd)
+                status = model_status(tx, config, name, now, month_usd)
                 cache.statuses[name] = _Cached(status, token, time.monotonic())
             return cache.statuses[name].value
 

@@ -1,25 +1,36 @@
 """The state of the fleet and of one model, as `status` and the dashboard show it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from math import fsum
 from typing import TYPE_CHECKING, Literal
 
 from roigate.audit.savings.results import FleetSavings, ModelSavings
 from roigate.config.load import model_settings
+from roigate.config.schema import Config
 from roigate.control.budget import budget_month
+from roigate.control.incidents import FLEET
 from roigate.control.observe import UNNAMED, Observation, is_requested, observe
+from roigate.domain.actions import OperatorAction
 from roigate.domain.approvals import Approval
 from roigate.domain.calendar import window_start
 from roigate.domain.decisions import DecisionEntry
 from roigate.domain.jobs import Job, JobKind, JobStatus
 from roigate.domain.labels import LateLabels
 from roigate.domain.settings.model import ModelSettings
-from roigate.domain.state import Incident, VersionEntry
+from roigate.domain.state import UNTIL_RESUMED, Incident
 from roigate.ledger.transaction import SqlTransaction
+from roigate.operations.approvals import waiting_for_approval
+from roigate.operations.headline import headline, is_overtaken
 from roigate.operations.heartbeat import daemon_status
 from roigate.operations.savings import quick_savings
+from roigate.operations.troubles import setup
+from roigate.operations.troubles.fleet import left_the_config, of_installation
+from roigate.operations.troubles.incidents import of_incident
+from roigate.operations.troubles.model import condition, merged, of_decision, of_jobs
+from roigate.operations.troubles.trouble import SEVERITIES, Trouble, gravest_first
 from roigate.wiring.app import App
 
 if TYPE_CHECKING:
@@ -27,7 +38,6 @@ if TYPE_CHECKING:
 
 State = Literal["new", "watching", "requested", "advised", "training", "blocked", "held", "paused"]
 LISTED_JOBS = 20
-FORGOTTEN_AFTER = timedelta(days=31)
 _OUTDATED = "Its loss or window has changed. Its figures are back once a tick has restated the evidence."
 
 
@@ -65,27 +75,44 @@ class JobSummary:
 class ModelStatus:
     model: str
     state: State
+    condition: str
+    """The state, or a word for the trouble that it would hide, such as `failing`."""
+    headline: str
+    """What it is doing now. `reason` is that of its last decision, which may have been overtaken."""
+    troubles: list[Trouble]
+    """Gravest first."""
     policy: str
     serving: str | None
     trained_at: datetime | None
     """When the newest version was trained."""
     next_retrain: datetime | None
+    next_by_max_age: bool
+    """`next_retrain` is when `max_age` forces one, and no forecast."""
     reason: str
     labels: LateLabels
     """The due windows that are corrected or waited for, since they still lack labels."""
     stray_versions: list[str]
     """Names in the records that too few rows carry to count as versions."""
     pause_reason: str
+    paused_until: datetime | None
+    """The end of a timed pause."""
     month_usd: float
     """Spent or reserved this month."""
     monthly_usd: float | None
     versions: list[VersionStatus]
+    waiting: list[Approval] = field(default_factory=list)
+    """What waits for approval."""
     returns: "Returns | None" = None
     """With `jobs`, only where one model was asked for, since it reads the whole history."""
     jobs: list[JobSummary] | None = None
     approvals: list[Approval] | None = None
     savings: ModelSavings | None = None
     """None in a fleet whose histories take too long to read."""
+
+    @property
+    def urgency(self) -> int:
+        """Lowest for the model that most needs a person."""
+        return SEVERITIES.index(self.troubles[0].severity if self.troubles else "note")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,19 +127,25 @@ class FleetStatus:
     last_tick: datetime | None
     warnings: list[str]
     """What is amiss that no tick could raise an alert for."""
+    troubles: list[Trouble]
+    """All that concern no one model, gravest first."""
     monthly_usd: float | None
     spent_usd: float
     reserved_usd: float
+    unlisted_usd: float
+    """The part of those two that belongs to models which have left the config."""
     workers: int
     max_workers: int
     alerts: list[Incident]
     models: list[ModelStatus]
+    actions: list[OperatorAction]
+    """The latest that operators took, newest first."""
     savings: FleetSavings | None = None
     savings_time: datetime | None = None
     """Earlier than `time` where the total is one that the daemon stored, and None if there is none yet."""
 
 
-StatusOf = Callable[[SqlTransaction, str, ModelSettings, datetime, float], ModelStatus]
+StatusOf = Callable[[SqlTransaction, Config, str, datetime, float], ModelStatus]
 
 
 def fleet_status(
@@ -132,9 +165,12 @@ def fleet_status(
     with app.ledger.read() as tx:
         month = budget_month(tx, now)
         running, committed = tx.jobs.running(), tx.jobs.committed_usd(month)
-        models = [status_of(tx, name, each, now, committed.get(name, 0.0)) for name, each in chosen.items()]
-        mode = daemon_status(app, tx, now)
-        warnings = [each for each in (mode.warning, left_the_config(app, tx, now)) if each]
+        models = [status_of(tx, config, name, now, committed.get(name, 0.0)) for name in chosen]
+        mode, gone = daemon_status(app, tx, now), left_the_config(tx, config.models, now)
+        alerts = [each for each in tx.incidents.open() if each.subject in chosen or not each.subject]
+        models, troubles = _with_incidents(tx, config, models, alerts)
+        troubles += [*of_installation(dormant, mode, month, now), *filter(None, [gone])]
+        actions = tx.actions.latest(model, LISTED_JOBS)
         if versions:
             models = _with_versions(tx, models, app.ingestor.outdated(tx))
         if model is not None:
@@ -149,7 +185,6 @@ def fleet_status(
                     approvals=tx.approvals.history(model, LISTED_JOBS)[::-1],
                 )
             ]
-        alerts = [each for each in tx.incidents.open() if each.subject in chosen or not each.subject]
     reserved_usd = fsum(job.cost_usd for job in running)
     return FleetStatus(
         time=now,
@@ -157,14 +192,17 @@ def fleet_status(
         dormant=dormant,
         dry_run=mode.dry_run,
         last_tick=mode.last_tick,
-        warnings=warnings,
+        warnings=[each for each in (mode.warning, gone and f"{gone.cause} {gone.next_step}") if each],
+        troubles=gravest_first(troubles),
         monthly_usd=config.budget.monthly_usd,
         spent_usd=max(round(fsum(committed.values()) - reserved_usd, 12), 0.0),
         reserved_usd=reserved_usd,
+        unlisted_usd=fsum(usd for name, usd in committed.items() if name not in config.models),
         workers=sum(job.kind != "promote" for job in running),
         max_workers=config.budget.max_workers,
         alerts=alerts,
         models=models,
+        actions=actions,
     )
 
 
@@ -178,39 +216,67 @@ def with_savings(app: App, fleet: FleetStatus) -> FleetStatus:
     return replace(fleet, models=models, savings=report.total, savings_time=report.time)
 
 
-def left_the_config(app: App, tx: SqlTransaction, now: datetime) -> str | None:
-    """A model is known by its name, so one that is renamed starts afresh: unpaused, with nothing spent."""
-    lately = tx.models.decided_since(now - FORGOTTEN_AFTER)
-    if not (gone := [name for name in lately if name not in app.config.models]):
-        return None
-    return (
-        f"No longer in the config, and not watched: {', '.join(gone[:5])}{' and more' * (len(gone) > 5)}. "
-        "If one has a new name, `roigate rename OLD NEW` gives it its history, spend and pause."
-    )
-
-
 def model_status(
-    tx: SqlTransaction, name: str, settings: ModelSettings, now: datetime, month_usd: float
+    tx: SqlTransaction, config: Config, name: str, now: datetime, month_usd: float
 ) -> ModelStatus:
-    seen = observe(tx, name, settings, now, history=1)
+    """Without its incidents, which can change while nothing else about it does."""
+    settings = config.models[name]
+    seen = observe(tx, name, settings, now, history=setup.COVERED_WINDOWS)
     last = next(iter(tx.decisions.latest(name, 1)), None)
-    newest = seen.newest_sound
-    state = _state(seen, settings, last, now)
+    newest, state = seen.newest_sound, _state(seen, settings, last, now)
+    warnings = [
+        *setup.of_evidence(tx, seen, settings, setup.label_coverage(tx, name, settings, now), now),
+        *setup.of_settings(settings),
+        *(
+            setup.of_price(last.quote, settings.monthly_usd, config.budget.monthly_usd)
+            if last and last.quote
+            else ()
+        ),
+    ]
+    held = of_decision(last) if state == "blocked" else ()
+    troubles = gravest_first(
+        [*of_jobs(tx, seen, settings, config.work_folder), *(each.trouble() for each in warnings), *held]
+    )
+    forecast = _next_retrain(last, seen, settings) if state in ("watching", "blocked") else None
+    paused_until = seen.state.paused_until if state == "paused" else None
     return ModelStatus(
         model=name,
         state=state,
+        condition=condition(state, troubles),
+        headline=headline(seen, settings, last, now),
+        troubles=troubles,
         policy=settings.policy,
         serving=None if seen.serving == UNNAMED else seen.serving,
         trained_at=None if newest.name == UNNAMED else newest.trained_at,
-        next_retrain=_next_retrain(last, newest, settings) if state in ("watching", "blocked") else None,
+        next_retrain=forecast,
+        next_by_max_age=settings.max_age is not None and forecast == newest.trained_at + settings.max_age,
         reason=last.decision.reason if last else "No tick has looked at it yet.",
         labels=seen.labels,
         stray_versions=sorted(seen.strays),
         pause_reason=seen.state.pause_reason if state == "paused" else "",
+        paused_until=None if paused_until == UNTIL_RESUMED else paused_until,
         month_usd=month_usd,
         monthly_usd=settings.monthly_usd,
         versions=[],
     )
+
+
+def _with_incidents(
+    tx: SqlTransaction, config: Config, models: list[ModelStatus], incidents: Sequence[Incident]
+) -> tuple[list[ModelStatus], list[Trouble]]:
+    """Returns the fleet's own too."""
+    found: dict[str, list[Trouble]] = defaultdict(list)
+    for incident in incidents:
+        can_promote = bool(incident.subject) and config.models[incident.subject].can_promote
+        found[incident.subject].append(of_incident(incident, can_promote=can_promote))
+
+    def told(model: ModelStatus) -> ModelStatus:
+        troubles = merged(model.troubles, found[model.model])
+        asks = any(each.severity == "approval" for each in troubles)
+        waiting = waiting_for_approval(tx, model.model) if asks else []
+        return replace(model, troubles=troubles, condition=condition(model.state, troubles), waiting=waiting)
+
+    return [told(model) if model.model in found else model for model in models], found[FLEET]
 
 
 def _state(seen: Observation, settings: ModelSettings, last: DecisionEntry | None, now: datetime) -> State:
@@ -230,15 +296,15 @@ def _state(seen: Observation, settings: ModelSettings, last: DecisionEntry | Non
     return "held" if last.decision.guard in ("policy-error", "no-price") else "watching"
 
 
-def _next_retrain(
-    last: DecisionEntry | None, newest: VersionEntry, settings: ModelSettings
-) -> datetime | None:
+def _next_retrain(last: DecisionEntry | None, seen: Observation, settings: ModelSettings) -> datetime | None:
     if last is None or last.advice.proposal is None:
         return None
     if last.decision.blocked:
         return last.decision.until
-    window = last.advice.proposal.next_retrain
-    times = [newest.trained_at + settings.max_age] if settings.max_age else []
+    # A forecast for the version before says nothing of this one, unless it was made to follow that retrain.
+    outdated = is_overtaken(seen, last) and not (last.advice.proposal.retrain and last.job_id)
+    window = None if outdated else last.advice.proposal.next_retrain
+    times = [seen.newest_sound.trained_at + settings.max_age] if settings.max_age else []
     # A forecast of centuries is a way of saying never, and past the end of the calendar.
     if window is not None and 0 < window - last.window < timedelta(days=36_500) / settings.window:
         times.append(window_start(window, settings.window))
@@ -268,7 +334,7 @@ def _with_versions(tx: SqlTransaction, models: list[ModelStatus], outdated: list
         ]
         if status.model in outdated:
             listed = [replace(each, predictions=None, labelled=None, loss=None) for each in listed]
-            status = replace(status, reason=_OUTDATED)
+            status = replace(status, reason=_OUTDATED, headline=_OUTDATED)
         filled.append(replace(status, versions=listed))
     return filled
 

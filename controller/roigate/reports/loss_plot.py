@@ -4,15 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from math import inf
 
 from roigate.domain.calendar import window_start
 from roigate.reports.plots import BLUE, GREY, ORANGE, PALETTE, Axis, Guide, Plot, Position, Series, plot
 from roigate_policies import Version, Window
 
 MAX_POINTS = 500
-MAX_VERSIONS = 40
-"""With more, versions share one line, since their own would be too short to see."""
-RECENT_VERSIONS = 12
+MAX_VERSIONS = len(PALETTE)
+"""With more in service, they share one line, since colours would repeat and their own lines tangle."""
+LABELS_ACROSS = 16
+"""So many upright labels fit side by side on a phone."""
 
 
 @dataclass(slots=True)
@@ -44,16 +46,22 @@ def loss_plot(
         y = [sums[at].loss / sums[at].rows if at in sums and sums[at].rows else None for at in points]
         return Series(name, x, y, colour=colour, faint=faint, labels=[label] * len(x) if label else ())
 
-    names = list(dict.fromkeys(name for window in windows for name in window.losses))
+    names = list(dict.fromkeys(window.served for window in windows))
     # A simulation also knows the losses of versions that its policy never paid to score.
     others = "replayed for ROI" if length is None else "scored"
     note = "Mean loss per row." if step == 1 else f"Mean loss per row, {step:,} windows to a point."
-    if max(len(names), len(starts)) <= MAX_VERSIONS:
+    if len(names) <= MAX_VERSIONS:
         colours = {name: PALETTE[position % len(PALETTE)] for position, name in enumerate(names)}
-        lines = _sums(windows, step, lambda name: name)
+        lines = _sums(windows, step, lambda name: name if name in colours else "")
         # A faint line runs on under the full one, so that a version that takes turns is not drawn as dashes.
         series = [
-            line("", {**lines.get((name, True), {}), **sums}, colours[name], name, faint=True)
+            line(
+                "",
+                {**lines.get((name, True), {}), **sums},
+                colours.get(name, GREY),
+                name or "other versions",
+                faint=True,
+            )
             for (name, served), sums in lines.items()
             if not served
         ]
@@ -62,8 +70,9 @@ def loss_plot(
             for (name, served), sums in lines.items()
             if served
         ]
-        guides = [Guide(place(at), name if len(name) <= 8 else f"…{name[-4:]}") for at, name in starts]
+        guides = [Guide(place(at), label) for at, label in _labels(starts, windows[-1].index - first)]
         note += f" Each version has a colour: full while it served, faint where it was only {others}."
+        note += " Grey is the mean of those that did not serve in this time." * (("", False) in lines)
         note += " Dotted lines mark retrains." * bool(guides)
     else:
         lines = _sums(windows, step, lambda name: "")
@@ -84,17 +93,29 @@ def loss_plots(
 ) -> list[Plot]:
     """One plot if it can show every window and version, or else the latest in detail and then the whole."""
     last = windows[-1].index if windows else 0
-    starts = sorted(v.first_served for v in versions if v.first_served is not None and v.first_served <= last)
-    since = last - MAX_POINTS + 1
-    if len(starts) > MAX_VERSIONS:
-        since = max(since, starts[-RECENT_VERSIONS])
-    recent = [window for window in windows if window.index >= since]
+    recent, served = [], set()
+    for window in reversed(windows):
+        served.add(window.served)
+        if len(served) > MAX_VERSIONS or window.index <= last - MAX_POINTS:
+            break
+        recent.append(window)
+    recent.reverse()
     if len(recent) == len(windows):
         return [loss_plot(windows, versions, length)]
     return [
         loss_plot(recent, versions, length, "Loss per version, lately"),
         loss_plot(windows, versions, length, "Loss over the whole history"),
     ]
+
+
+def _labels(starts: Sequence[tuple[int, str]], span: int) -> list[tuple[int, str]]:
+    """Of two that would overprint, only the later keeps its label."""
+    labels, taken = [], inf
+    for at, name in reversed(starts):
+        if fits := taken - at >= max(max(span, starts[-1][0] - starts[0][0]) / LABELS_ACROSS, 1):
+            taken = at
+        labels.append((at, (name if len(name) <= 8 else f"…{name[-4:]}") * fits))
+    return labels[::-1]
 
 
 def _sums(

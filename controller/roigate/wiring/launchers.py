@@ -120,5 +120,9 @@ def _secrets(config: Config) -> tuple[str, ...]:
     engines = [model.tables.engine for model in config.models.values() if model.tables]
     urls = [each.get_secret_value() for each in (config.state, *engines) if each]
     login = [found for url in urls for found in re.findall(r"://[^:/@]*:.+@|password=[^&]+", url)]
-    given = [each.get_secret_value() for each in (config.token, config.alerts.webhook) if each]
+    given = [
+        each.get_secret_value().strip()
+        for each in (config.token, config.operator_token, config.alerts.webhook)
+        if each
+    ]
     return tuple(secret for secret in (*login, *given) if len(secret) >= MIN_SECRET)

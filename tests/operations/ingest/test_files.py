@@ -146,7 +146,7 @@ def test_a_bad_file_is_named_once_blocks_no_other_and_is_taken_when_mended(site,
     for _ in range(3):
         poll(s, 5 * DAY)
     message = s.alerts()["demand", "files-refused:logs"]
-    assert f"{store.path}a.csv, line 3" in message and "c.png" in message and "2 file(s)" in message
+    assert f"{store.path}a.csv, line 3" in message and "c.png" in message and "2 files" in message
     assert (labelled(s), fetched) == ((1, 2), ["a.csv", "b.csv", "c.png"])
     store.put("a.csv", "id,label\n4,13\n5,14\n")
     store.remove("c.png")
@@ -179,7 +179,7 @@ def test_small_files_are_committed_together_and_a_bad_one_is_refused_alone(site,
     folder.put("correction.csv", "id,label\n47,15\n")
     poll(s)
     assert labelled(s) == (47, 143) and len(loads) < 16
-    assert "1 file(s)" in (message := s.alerts()["demand", "files-refused:logs"])
+    assert "1 file that" in (message := s.alerts()["demand", "files-refused:logs"])
     assert "records/30.csv, line 3" in message
 
 

@@ -120,7 +120,7 @@ def test_poison_goes_to_the_dead_letters_with_its_cause(site, state, aws, suffix
     dead = queues.dead_letters()
     assert (labelled(s), queues.left(), len(dead)) == ((1, 3), 0, 4)
     assert dead[half_bad]["trace"] == "t-7" and "record 2" in dead[half_bad]["roigate-fault"]
-    assert "refused 4 message(s)" in s.alerts()["", "queue-refused:live"]
+    assert "refused 4 messages" in s.alerts()["", "queue-refused:live"]
     poll(s, 2 * DAY)
     assert s.alerts() == {}
 

@@ -1,1 +1,1 @@
-"""The read-only dashboard."""
+"""The dashboard: its pages, and what an operator can do from them."""

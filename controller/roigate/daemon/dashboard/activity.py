@@ -1,23 +1,23 @@
 """A model's decisions with their reasons, and its jobs with their logs."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import groupby
+from pathlib import Path
 
 from roigate.control.ports import Launcher
 from roigate.domain.decisions import DecisionEntry
 from roigate.domain.durations import format_duration
 from roigate.domain.errors import RoigateError
 from roigate.domain.formatting import when
-from roigate.domain.jobs import Job
+from roigate.domain.job_logs import log_place, readable, split_at_error
+from roigate.domain.jobs import LOG_TAIL_BYTES, Job
 from roigate.reports.blocks import Cell, Tone
 from roigate_policies.money import dollars, usd
 
 _TONES: dict[str, Tone] = {"running": "busy", "succeeded": "good", "failed": "bad", "rehearsed": "quiet"}
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f]")
 
 
 Launchers = Callable[[str], Launcher]
@@ -42,7 +42,12 @@ class JobView:
     cost: Cell
     error: str
     details: str
-    log: str
+    log: tuple[str, str, str]
+    """The line of a failed job's error, between the text before and after it."""
+    no_log: str
+    """What to say in place of an empty one."""
+    log_is_cut: bool
+    log_place: str
 
 
 def decision_runs(entries: Sequence[DecisionEntry]) -> list[list[DecisionView]]:
@@ -52,14 +57,16 @@ def decision_runs(entries: Sequence[DecisionEntry]) -> list[list[DecisionView]]:
     return [list(run) for _, run in runs]
 
 
-def job_views(jobs: Sequence[Job], each_kind: int, now: datetime, launcher: Launchers) -> list[JobView]:
+def job_views(
+    jobs: Sequence[Job], each_kind: int, now: datetime, launcher: Launchers, work_folder: Path
+) -> list[JobView]:
     """Newest first. Each kind has its own share, since scoring may run every window and training monthly."""
     shares = {"train": each_kind, "score": each_kind // 2, "promote": each_kind // 2}
     views = []
     for job in reversed(jobs):
         shares[job.kind] -= 1
         if shares[job.kind] >= 0:
-            views.append(_job(job, now, launcher))
+            views.append(_job(job, now, _log(job, launcher), log_place(job, work_folder)))
     return views
 
 
@@ -68,9 +75,13 @@ def _decision(entry: DecisionEntry) -> DecisionView:
     grounds = [f"Guard: {decision.guard}."] if decision.guard else []
     if decision.serve:
         grounds.append(f"Serve {decision.serve}.")
-    if proposal is not None and proposal.net_usd is not None:
+    if decision.recipe and (decision.retrain or decision.blocked):
+        grounds.append(f"Recipe: {decision.recipe}.")
+    if proposal is not None and proposal.net_usd is not None and (decision.retrain or decision.blocked):
         span = " (90%: {} to {})".format(*map(usd, proposal.net_range_usd)) if proposal.net_range_usd else ""
-        grounds.append(f"Net return of a retrain ≈ {usd(proposal.net_usd)}{span}.")
+        grounds.append(
+            f"Expected to gain ≈ {usd(proposal.net_usd)} more than it costs, over the new version's life{span}."
+        )
     if quote is not None and (decision.retrain or decision.blocked):
         grounds.append(f"Quote: {quote.describe()}.")
     return DecisionView(
@@ -97,7 +108,7 @@ def _action(entry: DecisionEntry) -> Cell:
     return Cell("hold", tone="quiet", badge=True)
 
 
-def _job(job: Job, now: datetime, launcher: Launchers) -> JobView:
+def _job(job: Job, now: datetime, log: str, place: str) -> JobView:
     outcome, details = job.outcome, [f"Job {job.id}"]
     if outcome is None:
         cost = Cell(f"{dollars(job.cost_usd)} reserved", tone="quiet")
@@ -117,13 +128,17 @@ def _job(job: Job, now: datetime, launcher: Launchers) -> JobView:
         id=job.id,
         time=when(job.created_at),
         status=Cell(job.status, tone=_TONES[job.status], badge=True),
-        what=f"{job.kind} {job.version}".strip(),
+        what=f"{job.kind} {job.version}".strip() + f", recipe {job.recipe}" * bool(job.recipe),
         cost=cost,
         error=outcome.error if outcome else "",
         details=" · ".join(details),
-        log=_TERMINAL_CODES.sub("", _log(job, launcher).replace("\r\n", "\n").replace("\r", "\n")).strip(
-            "\n"
-        ),
+        log=split_at_error(log) if job.status == "failed" else (readable(log), "", ""),
+        no_log="Its command never ran."
+        if outcome and not outcome.started
+        else "No output has been recorded.",
+        # Decoding may have dropped part of a character.
+        log_is_cut=len(log.encode(errors="replace")) > LOG_TAIL_BYTES - 4,
+        log_place=place,
     )
 
 

@@ -8,12 +8,13 @@ from roigate.domain.durations import format_duration
 from roigate.domain.formatting import when
 from roigate.operations.fleet_cache import Earnings
 from roigate.operations.status import ModelStatus
+from roigate.operations.troubles.trouble import Severity
 from roigate.reports.audit import savings
 from roigate.reports.blocks import Cell, Tone
 from roigate_policies.money import dollars, usd
 
 TONES: dict[str, Tone] = {
-    "blocked": "bad",
+    "blocked": "warn",
     "held": "bad",
     "advised": "warn",
     "training": "busy",
@@ -23,14 +24,25 @@ TONES: dict[str, Tone] = {
     "new": "quiet",
 }
 """By state, those that most need a person first."""
+SEVERITY_TONES: dict[Severity, Tone] = {
+    "failure": "bad",
+    "approval": "busy",
+    "alert": "warn",
+    "warning": "warn",
+    "note": "quiet",
+}
 
 
 def model_address(name: str) -> str:
     return f"model?{urlencode({'name': name})}"
 
 
-def state(status: ModelStatus, note: str = "") -> Cell:
-    return Cell(status.state, tone=TONES[status.state], badge=True, note=note)
+def state(status: ModelStatus, *, noted: bool = False) -> Cell:
+    """A model in trouble is never green."""
+    troubles = [each for each in status.troubles if each.severity != "note"]
+    tone = SEVERITY_TONES[troubles[0].severity] if troubles else TONES[status.state]
+    notes = [f"until {when(status.paused_until)}"] * bool(status.paused_until) + [t.title for t in troubles]
+    return Cell(status.condition, tone=tone, badge=True, note="; ".join(notes) * noted)
 
 
 def age(status: ModelStatus, now: datetime) -> str:
@@ -42,9 +54,15 @@ def next_retrain(status: ModelStatus, now: datetime) -> Cell:
         words = {"training": "under way", "requested": "requested", "advised": "advised now"}
         if status.state in words:
             return Cell(words[status.state])
+        if status.state == "paused":
+            return Cell("none while paused", tone="quiet")
         return Cell("none forecast" if status.state == "watching" else "not known", tone="quiet")
     wait = status.next_retrain - now
     text = f"in {format_duration(wait)}" if wait.total_seconds() > 0 else "due"
+    if status.next_by_max_age and text != "due":
+        return Cell(
+            f"within {format_duration(wait)}", note=f"max_age forces one by {when(status.next_retrain)}"
+        )
     return Cell(text, estimated=text != "due", note=when(status.next_retrain))
 
 
@@ -58,7 +76,7 @@ def against_cap(
     used_usd: float, cap_usd: float | None, reserved_usd: float, uncapped: str
 ) -> tuple[str, float | None]:
     """The note and the meter below a month's spend, which includes what is reserved."""
-    note = uncapped if cap_usd is None else f"of {usd(cap_usd)}"
+    note = uncapped if cap_usd is None else f"of {usd(cap_usd)} a month"
     note += f"; includes {dollars(reserved_usd)} reserved" if reserved_usd else ""
     return note, None if cap_usd is None else min(used_usd / cap_usd, 1.0) if cap_usd else 1.0
 

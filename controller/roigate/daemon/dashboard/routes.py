@@ -3,33 +3,44 @@
 import gzip
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
+from roigate.daemon.dashboard import cells, controls
 from roigate.daemon.dashboard.fleet import fleet_page
 from roigate.daemon.http.prometheus import scrape
 from roigate.daemon.loop import Loop
+from roigate.domain.commands import shell_line
 from roigate.domain.errors import InputError, LedgerError
+from roigate.domain.formatting import counted, when
 from roigate.reports.blocks import Text
 from roigate.reports.page import asset, content_policy, templates
 
 FASTEST_REFRESH_SECONDS, SLOWEST_REFRESH_SECONDS = 2.0, 60.0
 _PACKAGE = "roigate.daemon.dashboard"
-_OWN_FILES, _SHARED_FILES = ("dashboard.css", "refresh.js"), ("page.css", "plots.js", "plotly.js")
+_OWN_FILES = ("dashboard.css", "refresh.js", "operate.js", "logs.js")
+_SHARED_FILES = ("page.css", "plots.js", "plotly.js")
+_HELPERS = {
+    "counted": counted,
+    "when": when,
+    "model_address": cells.model_address,
+    "severity_tones": cells.SEVERITY_TONES,
+    "proposal_control": controls.of_proposal,
+}
 _HEADERS = {
     "Content-Security-Policy": content_policy(scripts="'self'", styles="'self'")
     + "; connect-src 'self'; form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
 
 
-def dashboard_routes(loop: Loop) -> APIRouter:
+def dashboard_routes(loop: Loop, demo_notice: str = "") -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     def page(template: str, build: Callable[[], dict[str, Any]]) -> Response:
@@ -41,8 +52,17 @@ def dashboard_routes(loop: Loop) -> APIRouter:
             title = "No such model" if status == 404 else "The ledger cannot be read"
             template, content = "error.html", {"title": title, "blocks": [Text(str(error), "bad")]}
         seconds = min(max(config.tick.total_seconds(), FASTEST_REFRESH_SECONDS), SLOWEST_REFRESH_SECONDS)
-        frame = {"now": loop.clock(), "health": loop.health(), "dry_run": config.dry_run, "static": _address}
-        frame["refresh_seconds"] = FASTEST_REFRESH_SECONDS / 2 if content.get("unfinished") else seconds
+        frame = {
+            **_HELPERS,
+            "now": loop.clock(),
+            "health": loop.health(),
+            "dry_run": config.dry_run,
+            "can_sign_in": config.operator_token is not None,
+            "demo_notice": demo_notice,
+            "static": _address,
+            "shell": partial(shell_line, config=config.path),
+            "refresh_seconds": FASTEST_REFRESH_SECONDS / 2 if content.get("unfinished") else seconds,
+        }
         html = templates(_PACKAGE).get_template(template).render(frame | content)
         return HTMLResponse(html.encode(errors="replace"), status, _HEADERS)
 

@@ -6,13 +6,14 @@ from importlib.metadata import version
 import msgspec
 from fastapi import FastAPI, Response
 
+from roigate.daemon.dashboard.actions import action_routes
 from roigate.daemon.dashboard.routes import dashboard_routes
 from roigate.daemon.http.auth import protect
 from roigate.daemon.http.records import record_routes
 from roigate.daemon.loop import Loop
 
 
-def create_app(loop: Loop) -> FastAPI:
+def create_app(loop: Loop, demo_notice: str = "") -> FastAPI:
     # FastAPI's own documentation pages load scripts from a CDN, so only the OpenAPI file is served.
     api = FastAPI(
         title="roigate",
@@ -34,5 +35,6 @@ def create_app(loop: Loop) -> FastAPI:
 
     protect(api, loop.app.config)
     api.include_router(record_routes(loop))
-    api.include_router(dashboard_routes(loop))
+    api.include_router(action_routes(loop))
+    api.include_router(dashboard_routes(loop, demo_notice))
     return api

@@ -14,6 +14,7 @@ from roigate.daemon.tasks.model_registry import follow_registries, tag_registrie
 from roigate.daemon.tasks.retention import apply_retention
 from roigate.daemon.tasks.tables import sync_tables
 from roigate.domain.errors import LedgerError, RoigateError
+from roigate.domain.formatting import counted
 from roigate.operations.alerts.delivery import deliver
 from roigate.operations.ingest.poll import poll_sources
 from roigate.operations.input_watch import watch_inputs
@@ -29,7 +30,9 @@ def catch_up_records(app: App, now: datetime) -> None:
     with app.ledger.read() as tx:
         trusted = expiry_time(tx, now)
     if errors := app.ingestor.catch_up(trusted):
-        raise RoigateError(f"{len(errors)} model(s) are held: {next(iter(errors.values()))}")
+        raise RoigateError(
+            f"The records of {counted(len(errors), 'model')} are held: {next(iter(errors.values()))}"
+        )
 
 
 BEFORE: dict[str, BackgroundTask] = {

@@ -165,3 +165,16 @@ approvals = Table(
     Column("body", Text, nullable=False),
     Index("approvals_by_model", "model", "step", "id"),
 )
+
+actions = Table(
+    "actions",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("time", Time, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("via", Text, nullable=False),
+    Index("actions_by_model", "model", "id"),
+)

@@ -6,6 +6,7 @@ from contextlib import closing
 from datetime import datetime, timedelta
 
 from roigate.control.incidents import FLEET
+from roigate.domain.formatting import counted
 from roigate.operations.ingest.backlog import Backlog
 from roigate.operations.ingest.deliveries import DeliveryProcessor, digest
 from roigate.sources.base import Delivery, Page
@@ -58,7 +59,7 @@ class SourcePoll:
         with self._app.ledger.read() as tx:
             if self._is_queue:
                 count, last = tx.taken(self._key).faults_since(self._now - MESSAGES_REPORTED)
-                text = f"The source {self._name} refused {count:,} message(s) within a day. The last: {last}"
+                text = f"The source {self._name} refused {counted(count, 'message')} within a day. The last: {last}"
                 return {FLEET: text} if count else {}
             faulty = tx.taken(self._key).faulty()
         by_model = defaultdict(list)
@@ -66,7 +67,7 @@ class SourcePoll:
             if (model := self._source.model_of(key)) is not None:
                 by_model[model].append(f"{refused.fault}.")
         return {
-            model: f"The source {self._name} has {len(faults):,} file(s) that could not be taken. "
+            model: f"The source {self._name} has {counted(len(faults), 'file')} that could not be taken. "
             "Mend or remove them, or settle their form in the model's records table. "
             + " ".join(faults[:FAULTS_SHOWN])
             for model, faults in by_model.items()

@@ -1,27 +1,31 @@
-// Fetches the page again and changes only what differs, so that scrolling, open logs, zoom and typing survive.
+// Fetches the page again and changes only what differs, so that scrolling, open logs, zoom, typing and selections survive.
 "use strict";
 
 (() => {
   const live = document.getElementById("live");
   const offline = document.getElementById("offline");
   const PATIENCE_MS = 30000;
+  // What the reader has done to an element, and the daemon does not know of.
+  const READERS = ["open", "inert"];
   let timer;
   let latest = 0;
 
   function merge(old, fresh) {
     if (old.isEqualNode(fresh) || old.nodeName === "INPUT") return;
     if (old.nodeType !== Node.ELEMENT_NODE) {
-      old.nodeValue = fresh.nodeValue;
+      // Added to where it has only grown, as a log does, which keeps a selection in it.
+      if (fresh.data.startsWith(old.data)) old.appendData(fresh.data.slice(old.length));
+      else old.data = fresh.data;
     } else if (old.dataset.figure) {
       if (old.dataset.figure === fresh.dataset.figure) return;
       old.dataset.figure = fresh.dataset.figure;
       plots.show(old);
     } else {
       for (const name of old.getAttributeNames()) {
-        if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+        if (!READERS.includes(name) && !fresh.hasAttribute(name)) old.removeAttribute(name);
       }
       for (const { name, value } of fresh.attributes) {
-        if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+        if (!READERS.includes(name) && old.getAttribute(name) !== value) old.setAttribute(name, value);
       }
       mergeChildren(old, fresh);
     }
@@ -78,13 +82,14 @@
   }
 
   function later() {
-    const selecting = () => !getSelection().isCollapsed;
-    const due = () => (document.hidden || selecting() ? later() : refresh());
+    const due = () => (document.hidden ? later() : refresh());
     timer = setTimeout(due, 1000 * live.dataset.refreshSeconds);
   }
 
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  document.addEventListener("acted", refresh);
   document.addEventListener("input", ({ target }) => {
+    if (target.form?.id !== "search") return;
     history.replaceState(null, "", `${location.href.split(/[?#]/)[0]}?${new URLSearchParams(new FormData(target.form))}`);
     clearTimeout(timer);
     timer = setTimeout(refresh, 150);
