@@ -48,7 +48,8 @@ def timing_block(context: DecisionContext) -> Block | None:
     if context.failed_at and not context.requested:
         until = retry_time(context.failures, context.failed_at)
         if snapshot.now < until:
-            why = f"training has failed {counted(context.failures, 'time')} in a row; next try at {when(until)} UTC"
+            times = counted(context.failures, "time")
+            why = f"training has failed {times} in a row; next try at {when(until)} UTC"
             return Block("back-off", why, until)
     if context.min_interval is not None:
         until = context.trained_at + context.min_interval

@@ -37,9 +37,9 @@ def answer(
     with ledger.write() as tx:
         ledger.refuse_dormant(tx)
         waiting = [each for each in waiting_for_approval(tx, model) if step in (None, each.step)]
-        if waiting and proposal_id is not None:
-            if not (waiting := [each for each in waiting if each.id == proposal_id]):
-                raise InputError(f"that proposal has been replaced by another: see `roigate status {model}`")
+        if waiting and proposal_id not in (None, *(each.id for each in waiting)):
+            raise InputError(f"that proposal has been replaced by another: see `roigate status {model}`")
+        waiting = [each for each in waiting if proposal_id in (None, each.id)]
         if not waiting:
             mend = (
                 "`roigate status` lists what does" if settings.approve else "the model has no `approve` key"

@@ -43,7 +43,8 @@ def _rollback(seen: Observation, now: datetime) -> str:
         return f"Rolling back from {seen.serving} to {state.wanted}, which is not in service yet."
     if seen.serving_version.withdrawn:
         return f"Version {seen.serving} was withdrawn at {when(state.rolled_back_at)} UTC, but still serves."
-    return f"Rolled back to {seen.serving} at {when(state.rolled_back_at)} UTC. It serves until the next retrain."
+    time = when(state.rolled_back_at)
+    return f"Rolled back to {seen.serving} at {time} UTC. It serves until the next retrain."
 
 
 def _retrain(seen: Observation, settings: ModelSettings, now: datetime) -> str:

@@ -89,3 +89,9 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def refresh(page):
+    """As when the reader comes back to the tab, which spares the test the wait."""
+    with page.expect_response(lambda reply: reply.request.resource_type == "fetch"):
+        page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from roigate.operations.requests import request_retrain
 from tests.browser import MARKUP, drawn, fits_the_screen
-from tests.daemon.dashboard.fleets import LISTEN, add_history, serving, table, two_retrains, until
+from tests.daemon.dashboard.fleets import LISTEN, add_history, refresh, serving, table, two_retrains, until
 from tests.site import DAY
 
 PLOTS = (
@@ -25,12 +25,6 @@ PLOTS = (
 @pytest.fixture
 def start(site):
     return lambda text, **options: site(LISTEN + text, **options)
-
-
-def refresh(page):
-    """As when the reader comes back to the tab, which spares the test the wait."""
-    with page.expect_response(lambda reply: reply.request.resource_type == "fetch"):
-        page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
 
 
 def test_the_fleet_shows_state_next_retrain_spend_and_saving(page, start):
@@ -52,7 +46,7 @@ def test_the_fleet_shows_state_next_retrain_spend_and_saving(page, start):
         "$25.00",
         "no schedule",
     ]
-    expect(page.locator("#facts")).to_contain_text("of $50.00; includes $7.00 reserved")
+    expect(page.locator("#facts")).to_contain_text("of $50.00 a month; includes $7.00 reserved")
     expect(page.locator("#facts")).to_contain_text("no model has a saving yet")
 
 
@@ -116,8 +110,10 @@ def test_names_with_markup_slashes_and_dots_stay_text_and_lead_to_their_pages(pa
         for name in names:
             page.goto(url)
             assert fits_the_screen(page)
-            page.get_by_role("link", name=name, exact=True).click()
-            expect(page.locator("h1")).to_have_text(f"{name} watching")
+            page.locator("#models").get_by_role("link", name=name, exact=True).click()
+            expect(page.locator("h1")).to_have_text(
+                f"{name} {'watching' if name == MARKUP else 'no records'}"
+            )
             assert fits_the_screen(page)
             if name == MARKUP:
                 loss, *_ = [drawn(page, title) for title in PLOTS]
@@ -194,7 +190,7 @@ def test_decisions_give_reasons_and_jobs_give_logs_while_they_run(page, start, t
         until(lambda: site.tick() and site.jobs()[0].outcome)
         refresh(page)
         expect(page.locator("#jobs .badge")).to_have_text("failed")
-        expect(page.locator("#jobs pre")).to_contain_text("diverged")
+        expect(page.locator("#jobs mark")).to_have_text("diverged")
 
 
 def test_five_hundred_models_can_be_searched_and_sorted(page, start):
@@ -205,7 +201,7 @@ def test_five_hundred_models_can_be_searched_and_sorted(page, start):
     with serving(site) as url:
         page.goto(url)
         expect(page.locator("tbody tr")).to_have_count(500)
-        expect(page.locator("#incidents summary")).to_have_text("Evidence has gone stale: 500 models")
+        expect(page.locator("#troubles summary").first).to_have_text("No records have arrived: 499 models")
         expect(page.locator("#facts")).to_contain_text("known for 1 of 500 models", timeout=60_000)
         page.get_by_role("link", name="Saved").click()
         expect(page.locator("tbody td").first).to_have_text("model-317")
@@ -224,7 +220,7 @@ def test_ten_years_of_windows_make_a_small_page(page, start):
         expect(drawn(page, "ROI of each retrain").locator(".point")).to_have_count(521)
 
 
-def test_the_dashboard_is_read_only_and_keeps_to_its_own_files(start):
+def test_the_dashboard_keeps_to_its_own_files(start):
     with serving(start(table("demand"))) as url, httpx.Client(base_url=url, trust_env=False) as client:
         policy = client.get("/").headers["content-security-policy"]
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy

@@ -90,7 +90,8 @@ def _finish_job(controller: Controller, tx: Transaction, job: Job, outcome: Outc
         tx.models.touch(job.model)
         # One failed run may be bad luck. A second, a failed promotion or a refused launch needs a person.
         if failed_before or not outcome.started or job.kind == "promote" or job.is_trial:
-            message = f"{counted(len(failed_before) + 1, f'{job.kind} job')} failed in a row. The last: {outcome.error}"
+            jobs = counted(len(failed_before) + 1, f"{job.kind} job")
+            message = f"{jobs} failed in a row. The last: {outcome.error}"
             tx.incidents.report(job.model, {f"{job.kind}-failing": message}, now)
         return job
     if job.kind == "promote" and tx.models.get(job.model).wanted == job.version:

@@ -80,7 +80,7 @@ def _decision(entry: DecisionEntry) -> DecisionView:
     if proposal is not None and proposal.net_usd is not None and (decision.retrain or decision.blocked):
         span = " (90%: {} to {})".format(*map(usd, proposal.net_range_usd)) if proposal.net_range_usd else ""
         grounds.append(
-            f"Expected to gain ≈ {usd(proposal.net_usd)} more than it costs, over the new version's life{span}."
+            f"Expected to gain ≈ {usd(proposal.net_usd)} over its cost in the new version's life{span}."
         )
     if quote is not None and (decision.retrain or decision.blocked):
         grounds.append(f"Quote: {quote.describe()}.")

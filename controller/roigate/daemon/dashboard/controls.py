@@ -111,4 +111,5 @@ def _rollback(status: ModelStatus, history: History, versions: Sequence[VersionE
 
 def _label(version: VersionEntry) -> str:
     served = f"served from {when(version.first_served_at)}" if version.first_served_at else "never served"
-    return f"{version.name} ({'rejected' if version.rejection else 'withdrawn' if version.withdrawn else served})"
+    fate = "rejected" if version.rejection else "withdrawn" if version.withdrawn else served
+    return f"{version.name} ({fate})"

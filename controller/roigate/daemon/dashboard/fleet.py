@@ -69,7 +69,8 @@ def _headline(fleet: FleetStatus) -> str:
     count = len(fleet.models)
     troubled = sum(model.urgency < SEVERITIES.index("note") for model in fleet.models)
     if troubled:
-        return f"{troubled:,} of {counted(count, 'model')} {'needs' if troubled == 1 else 'need'} your attention."
+        verb = "needs" if troubled == 1 else "need"
+        return f"{troubled:,} of {counted(count, 'model')} {verb} your attention."
     if fleet.troubles:
         return "roigate itself needs your attention."
     return "Nothing needs your attention." if count else "There is no model to watch yet."

@@ -59,7 +59,8 @@ class SourcePoll:
         with self._app.ledger.read() as tx:
             if self._is_queue:
                 count, last = tx.taken(self._key).faults_since(self._now - MESSAGES_REPORTED)
-                text = f"The source {self._name} refused {counted(count, 'message')} within a day. The last: {last}"
+                messages = counted(count, "message")
+                text = f"The source {self._name} refused {messages} within a day. The last: {last}"
                 return {FLEET: text} if count else {}
             faulty = tx.taken(self._key).faulty()
         by_model = defaultdict(list)
