@@ -1,4 +1,4 @@
-"""The demo's three commands, as a team would write them: `model.py train`, `score` or `promote`.
+"""The demo's three commands, as a team would write them: `model.py train DAYS`, `score` or `promote`.
 
 The model is linear. Each day's rows are in `data/<date>.json`, and an artifact is a list of weights.
 """
@@ -9,8 +9,6 @@ import os
 import sys
 from pathlib import Path
 
-TRAINING_DAYS = 3
-
 
 def predict(weights: list[float], features: list[float]) -> float:
     return sum(weight * feature for weight, feature in zip(weights, features, strict=True))
@@ -20,7 +18,8 @@ def train() -> None:
     import numpy as np
 
     until = os.environ["ROIGATE_DATA_UNTIL"][:10]
-    days = sorted(path for path in Path("data").iterdir() if path.stem < until)[-TRAINING_DAYS:]
+    history = int(sys.argv[2])
+    days = sorted(path for path in Path("data").iterdir() if path.stem < until)[-history:]
     rows = [row for day in days for row in json.loads(day.read_text()).values()]
     weights = np.linalg.lstsq([row["x"] for row in rows], [row["y"] for row in rows])[0]
     Path(os.environ["ROIGATE_OUTPUT"], "weights.json").write_text(json.dumps(weights.tolist()))

@@ -1,6 +1,7 @@
 """The demo's team: its config, its traffic, and the serving code that sends roigate its records."""
 
 import json
+import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from roigate.daemon.loop import Loop
 from roigate.daemon.server import Daemon
 from roigate.demo import model
 from roigate.demo.clock import PATIENCE_SECONDS, FastClock, wait_until_quiet
+from roigate.domain.actions import Operator
 from roigate.domain.errors import RoigateError
 from roigate.operations.requests import request_retrain
 from roigate.simulation.generators import Phase, generate
@@ -23,8 +25,11 @@ from roigate.wiring.app import App, utc_now
 MODEL = "demand"
 ROWS_PER_DAY = 100
 DAY = timedelta(days=1)
+RECIPES = {"long": 12, "short": 3}
+"""The days of history that each trains on. The first is the team's habit."""
+PAST_DAYS = max(RECIPES.values())
 PHASES = (
-    ("calm", Phase("none", 23 * ROWS_PER_DAY)),
+    ("calm", Phase("none", (PAST_DAYS + 20) * ROWS_PER_DAY)),
     ("drifting", Phase("incremental", 25 * ROWS_PER_DAY, size=3.0)),
     ("calm again", Phase("none", 25 * ROWS_PER_DAY)),
 )
@@ -41,24 +46,29 @@ class Demo:
     def __init__(self, folder: Path, seed: int) -> None:
         self._folder = folder
         self.days = _days(seed)
-        self._clock = FastClock(self.days[model.TRAINING_DAYS].start)
-        self.loop = Loop(App(_config(folder), self._clock()), self._clock)
-        self.daemon = Daemon(self.loop)
+        self._clock = FastClock(self.days[PAST_DAYS].start)
+        token = secrets.token_hex(8)
+        self.loop = Loop(App(_config(folder, token), self._clock()), self._clock)
+        notice = (
+            "This is a demo: the data is generated, the clock is fast, and no money is spent. "
+            f"To try the buttons, sign in under Operate with the token `{token}`."
+        )
+        self.daemon = Daemon(self.loop, notice)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Start the daemon, and have it make the first version from the days before."""
         (self._folder / "data").mkdir()
-        for day in self.days[: model.TRAINING_DAYS]:
+        for day in self.days[:PAST_DAYS]:
             self._store(day)
-        request_retrain(self.loop.app, MODEL, self._clock())
+        request_retrain(self.loop.app, MODEL, self._clock(), "long", Operator("the demo", "its script"))
         with self.daemon:
             wait_until_quiet(self.loop)
             yield
 
     def play(self) -> Iterator[Day]:
         """Serve each day, let the daemon act on it overnight, and yield it."""
-        for day in self.days[model.TRAINING_DAYS :]:
+        for day in self.days[PAST_DAYS:]:
             self._store(day)
             self._serve(day)
             self._clock.jump_to(day.start + DAY)
@@ -81,6 +91,10 @@ class Demo:
             raise RoigateError(f"the daemon did not take the demo's records: {client.counts.last_error}")
 
 
+def describe_recipes() -> str:
+    return " and ".join(f"{name} (the last {days} days)" for name, days in RECIPES.items())
+
+
 def _days(seed: int) -> list[Day]:
     stream = generate([phase for _, phase in PHASES], noise=0.3, seed=seed)
     count = len(stream.y) // ROWS_PER_DAY
@@ -93,11 +107,11 @@ def _days(seed: int) -> list[Day]:
     return days
 
 
-def _config(folder: Path) -> Config:
+def _config(folder: Path, operator_token: str) -> Config:
     """Built here, not read, so that no ROIGATE_* variable can point the demo at a real ledger."""
 
-    def command(name: str) -> list[str]:
-        return [sys.executable, "-P", model.__file__, name]
+    def command(*words: object) -> list[str]:
+        return [sys.executable, "-P", model.__file__, *map(str, words)]
 
     settings = {
         "loss": "absolute",
@@ -105,16 +119,18 @@ def _config(folder: Path) -> Config:
         "schedule": "0 0 * * 1",
         "max_age": "60d",
         "train": {
-            "command": command("train"),
+            "command": command("train", RECIPES["long"]),
             "memory_gib": 1,
             "timeout": "5m",
             "labels": 300,
             "label_usd": 0.1,
         },
+        # One price for both, so that only what they return can tell them apart.
+        "recipes": {name: {"command": command("train", days)} for name, days in RECIPES.items()},
         "score": {"command": command("score"), "memory_gib": 1, "timeout": "1m"},
         "promote": {"command": command("promote")},
     }
     table = {"dry_run": False, "listen": "127.0.0.1:0", "tick": "40ms", "budget": {"monthly_usd": 1_000}}
-    config = Config.model_validate({**table, "models": {MODEL: settings}})
+    config = Config.model_validate({**table, "operator_token": operator_token, "models": {MODEL: settings}})
     config._path = folder / "roigate.toml"
     return config

@@ -134,11 +134,9 @@ class Ec2Launcher(BaseLauncher):
         if report and report.seconds is not None:
             before = replace(progress, ended=progress.ended[:-1]).saved_seconds if report.resumed else 0.0
             seconds, peak_gib = before + min(report.seconds, last.seconds(now)), report.peak_gib
-        if report:
-            with suppress(AwsError):
-                log = bucket.tail(
-                    self.context.account.within(terms.region), f"{folder}/log.txt", LOG_TAIL_BYTES
-                )
+        # A worker that died without a report has still sent its log each minute.
+        with suppress(AwsError):
+            log = bucket.tail(self.context.account.within(terms.region), f"{folder}/log.txt", LOG_TAIL_BYTES)
         return Outcome(
             status="failed" if error else "succeeded",
             cost=Cost(
@@ -155,6 +153,7 @@ class Ec2Launcher(BaseLauncher):
             empty=bool(report and report.empty),
             result=report.result if report else "",
             log=log.content.decode(errors="replace") if log else "",
+            log_place=f"{folder}/log.txt" if log else "",
             market=last.pool.market,
             resources=tuple(
                 name

@@ -213,6 +213,7 @@ class PipelineRun:
             artifact=at.artifact or arn,
             empty=not error and at.artifact is not None and bucket.is_empty(self._account, at.artifact),
             result=result_text(result.content, self._settings.secrets) if result else "",
+            log_place=f"CloudWatch Logs, under each step of {arn}" if arn else "",
             market="sagemaker",
             resources=(arn,) if arn else (),
         )
