@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 
 def test_the_demo_retrains_where_the_stream_drifts(roigate, tmp_path):
@@ -9,6 +10,12 @@ def test_the_demo_retrains_where_the_stream_drifts(roigate, tmp_path):
     calm, drifting, calm_again = (phase["retrains"] for phase in result["phases"])
     assert result["retrains"] == len(result["returns"]["episodes"]) == calm + drifting + calm_again
     assert drifting > max(calm, calm_again)
+    picks = [recipe for phase in result["phases"] for recipe in phase["recipes"]]
+    returned = {each["recipe"]: each for each in result["returns"]["recipes"]}
+    assert {name: each["retrains"] for name, each in returned.items()} == Counter(picks)
+    assert result["phases"][1]["recipes"][-2:] == ["short"] * 2, (
+        "under drift, the short history is the better"
+    )
     assert result["returns"]["net_usd"] > 0
     assert 0 < result["spent_usd"]["score"] < result["spent_usd"]["train"]
     assert not list(tmp_path.iterdir()), "it leaves nothing behind, and opens no real ledger"

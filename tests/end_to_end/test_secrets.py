@@ -146,6 +146,7 @@ def test_no_secret_is_written_printed_served_or_sent(aws, hook, postgres_url, tm
         ("ROIGATE_STATE", f"mysql://roigate:{CANARY}@127.0.0.1/roigate"),
         ("ROIGATE_STATE", f"postgresql://roigate:{CANARY}/roigate"),
         ("ROIGATE_TOKEN", CANARY),
+        ("ROIGATE_OPERATOR_TOKEN", CANARY),
         ("ROIGATE_TOKN", TOKEN),
         ("ROIGATE_ALERTS", f'{{"webhook": "{CANARY}'),
         ("ROIGATE_ALERTS__WEBHOOK", f"hooks/{CANARY}"),

@@ -17,12 +17,14 @@ from roigate.daemon.loop import Loop
 from roigate.wiring.app import App
 from tests.benchmarks.product.sites import DAY, MAIN, SIZES, TODAY, version_of
 from tests.benchmarks.product.timing import ROIGATE, Timing, best, timed
-from tests.daemon.server import call, connect, free_port
+from tests.daemon.server import JSON, call, connect, free_port
 
 BATCHES = {"small": 100, "usual": 1_000, "large": 10_000}
 PAGES = ("/healthz", "/openapi.json", "/metrics", "/", f"/model?name={MAIN}", "/static/plotly.js")
 KINDS = ("predictions", "labels", "losses", "versions")
 REQUESTS = [*(("GET", page) for page in PAGES), *(("POST", f"/v1/models/{MAIN}/{kind}") for kind in KINDS)]
+REQUESTS.append(("POST", "/actions/resume"))
+OPERATOR_TOKEN = "for-the-benchmark"
 STARTING = "run (until /healthz is 200)"
 CLIENT = "Client: five batches of predictions and labels"
 
@@ -75,6 +77,7 @@ class Served:
         self.port = free_port()
         # One tick at the start, and none while requests are timed.
         settings = {"ROIGATE_LISTEN": f"127.0.0.1:{self.port}", "ROIGATE_TICK": "1h"}
+        settings["ROIGATE_OPERATOR_TOKEN"] = OPERATOR_TOKEN
         with (folder / "daemon.log").open("a") as log:
             self._process = subprocess.Popen(
                 [*ROIGATE, "run"], cwd=folder, env=os.environ | settings, stderr=log
@@ -103,7 +106,9 @@ class Served:
 
     def ask(self, method, path, body=None):
         with closing(connect(self.port)) as connection:
-            status, reply = call(connection, method, path, body)
+            status, reply = call(
+                connection, method, path, body, JSON | {"Authorization": f"Bearer {OPERATOR_TOKEN}"}
+            )
         if status != 200:
             raise RuntimeError(f"{method} {path}: HTTP {status}: {reply[:300]}")
 
@@ -123,4 +128,5 @@ def _batches(size):
             for id, time in zip(ids[::100], times, strict=False)
         ],
     }
+    records["resume"] = {"by": "benchmark", "model": MAIN}
     return {kind: json.dumps(batch, default=datetime.isoformat).encode() for kind, batch in records.items()}

@@ -29,7 +29,13 @@ def fleet(tmp_path_factory):
         yield site
 
 
-def visit(page, fleet, model=None):
+def visit(page, fleet, model=None, *, plots=False):
+    """Plotly takes most of a page's time, so it is left out unless it is needed."""
+    if not plots:
+        page.route(
+            "**/static/plotly.js*",
+            lambda route: route.fulfill(body="Plotly = {react() {}}", content_type="text/javascript"),
+        )
     page.goto(fleet.url + (f"/model?{urlencode({'name': model})}" if model else ""))
 
 
@@ -54,16 +60,15 @@ def done(fleet, model):
 def test_trouble_sorts_first_with_the_cause_and_next_step_that_status_gives(page, fleet):
     visit(page, fleet)
     rows = [row.locator("td").all_inner_texts() for row in page.locator("#models tbody tr").all()]
-    assert [(row[0], row[1].partition("\n")[0]) for row in rows[:6]] == [
+    assert [(row[0], row[1].partition("\n")[0]) for row in rows[:5]] == [
         ("broken", "failing"),
-        ("spoilt", "failing"),
         ("wait-1", "needs approval"),
         ("wait-2", "needs approval"),
         ("alerted", "alert"),
         ("empty", "no records"),
     ]
-    assert page.locator("#models tbody tr:nth-child(-n+6) .badge.good").count() == 0
-    expect(page.locator("#headline")).to_have_text("6 of 11 models need your attention.")
+    assert page.locator("#models tbody tr:nth-child(-n+5) .badge.good").count() == 0
+    expect(page.locator("#headline")).to_have_text("5 of 11 models need your attention.")
     shown, status = page.locator("#troubles").text_content(), fleet_status(fleet.app, fleet.now)
     assert "The last train job failed: exit status 3. Its log says: ValueError: no rows <b>" in shown
     assert "roigate retrain broken" in shown and "No longer in the config, and not watched: gone" in shown
@@ -78,7 +83,7 @@ def test_trouble_sorts_first_with_the_cause_and_next_step_that_status_gives(page
 
 def test_the_search_finds_parts_of_states_and_troubles(page, fleet):
     visit(page, fleet)
-    for part, names in (("PAUS", ["resting"]), ("approv", ["wait-1", "wait-2"]), ("shifted", ["alerted"])):
+    for part, names in (("PAUS", ["resting"]), ("approv", ["wait-1", "wait-2"]), ("moved the", ["alerted"])):
         page.get_by_role("searchbox").fill(part)
         expect(page.locator("#models td:first-child")).to_have_text(names)
 
@@ -95,9 +100,9 @@ def test_a_failed_jobs_log_opens_at_its_error_and_says_where_it_is(page, fleet):
 
 def test_pages_are_whole_and_plain_on_a_phone_and_on_paper(page, fleet):
     page.set_viewport_size({"width": 390, "height": 800})
-    for model in (None, "broken", "spoilt"):
-        visit(page, fleet, model)
-        if model:
+    for model in (None, "spoilt", "broken"):
+        visit(page, fleet, model, plots=model != "broken")
+        if model == "spoilt":
             drawn(page, "Loss per version")
         assert_nothing_is_cut(page)
         # The backticks of that name are the user's own.
@@ -106,6 +111,7 @@ def test_pages_are_whole_and_plain_on_a_phone_and_on_paper(page, fleet):
         if model != "broken":
             with printing(page):
                 assert_nothing_is_cut(page)
+    visit(page, fleet, "spoilt")
     rejected = page.locator("#versions tr", has_text="rejected")
     expect(rejected).to_contain_text("Version v1 lost twice as much as v0.")
     expect(page.locator("#versions tr", has_text="serving")).to_contain_text("recent")
@@ -179,14 +185,14 @@ def test_an_answer_is_to_the_proposal_that_was_shown(page, fleet):
     expect(press(second, "Reject")).to_contain_text("on call rejected a retrain of wait-2 for about $4.00")
     expect(second).to_have_count(0)
     shown = json.loads(first.locator("form").get_attribute("data-fields"))
-    page.route(lambda url: url == page.url, lambda route: route.abort())
+    page.route(itself := page.url, lambda route: route.abort())
     with fleet.app.ledger.write() as tx:
         (waiting,) = waiting_for_approval(tx, "wait-1")
         ask(tx, replace(waiting, price_usd=90.0))
     assert shown["proposal_id"] == waiting.id
     expect(press(first, "Approve")).to_contain_text("Nothing was done: that proposal has been replaced")
     expect(page.locator("#offline")).to_be_visible()
-    page.unroute_all()
+    page.unroute(itself)
     refresh(page)
     expect(first).to_contain_text("about $90.00")
     expect(press(first, "Approve")).to_contain_text("approved a retrain of wait-1 for about $90.00")
@@ -205,7 +211,7 @@ def test_selected_text_stops_neither_updates_nor_the_offline_banner(page, fleet)
     page.clock.fast_forward(61_000)
     expect(page.locator("#troubles")).to_contain_text("MLflow does not answer.")
     assert page.evaluate("() => String(getSelection())") == "Fleet"
-    page.route(lambda url: url == page.url, lambda route: route.abort())
+    page.route(page.url, lambda route: route.abort())
     page.clock.fast_forward(61_000)
     expect(page.locator("#offline")).to_be_visible()
     with fleet.app.ledger.write() as tx:
@@ -216,7 +222,7 @@ def test_labels_of_versions_do_not_overprint(page, fleet):
     for version, days_ago in (("hotfix-1", 9), ("hotfix-2", 8), ("hotfix-3", 7)):
         fleet.deploy(version, days_ago, model="calm")
     page.set_viewport_size({"width": 390, "height": 800})
-    visit(page, fleet, "calm")
+    visit(page, fleet, "calm", plots=True)
     labels = drawn(page, "Loss per version").locator(".shape-label-text").all()
     boxes = [label.bounding_box() for label in labels if label.text_content()]
     assert len(boxes) >= 3

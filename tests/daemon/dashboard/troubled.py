@@ -49,7 +49,7 @@ def troubled_site(folder):
     (job,) = site.jobs("broken")
     with site.app.ledger.write() as tx:
         tx.jobs.update(replace(job, outcome=replace(job.outcome, log=LOG)))
-        tx.incidents.report("alerted", {"input-shift": "The mean of `price` has doubled."}, site.now)
+        tx.incidents.report("alerted", {"alias-moved": "Someone moved `champion` to v2."}, site.now)
         tx.versions.set("spoilt", "v2", recipe="recent")
         reject_version(tx, "spoilt", "v1", "Version v1 lost twice as much as v0.", site.now)
     requests.pause(site.app, ["resting"], site.now, 3 * DAY, "stocktaking")

@@ -155,8 +155,9 @@ SECRETS = {
 }
 
 
-def test_a_file_that_holds_a_secret_stays_behind_under_any_name(fleet, tmp_path, monkeypatch):
-    monkeypatch.setenv("ROIGATE_TOKEN", "a-long-secret-token")
+@pytest.mark.parametrize("variable", ["ROIGATE_TOKEN", "ROIGATE_OPERATOR_TOKEN"])
+def test_a_file_that_holds_a_secret_stays_behind_under_any_name(fleet, tmp_path, monkeypatch, variable):
+    monkeypatch.setenv(variable, "a-long-secret-token")
     code = 'token = "-----BEGIN PRIVATE KEY-----"\nsecret_access_key = os.environ["AWS_SECRET_ACCESS_KEY"]'
     values = f"secretAccessKey: {'/run/secrets' * 4}\nsecret_access_key: {'X' * 40}"
     for name, text in (SECRETS | {"train.py": code, "values.yaml": values}).items():

@@ -62,6 +62,7 @@ ADVICE: dict[str, _Advice] = {
     ),
     "files-refused": ("alert", "Correct what was refused. It is read again once it changes", None),
     "queue-refused": ("alert", "Mend the sender, and send those records again", None),
+    "tables": ("failure", "Mend the tables or the access to them, and read them again", "sync"),
     "files-failing": _SOURCE,
     "queue-failing": _SOURCE,
     "webhook-alerts": _CHANNEL,
@@ -70,7 +71,7 @@ ADVICE: dict[str, _Advice] = {
     "clock": ("alert", "Check this machine's clock and the times in the records", None),
 }
 _OTHER: _Advice = ("failure", "Look for the cause in the daemon's log, and try the set-up", "check")
-_FOR_A_MODEL = ("explain", "retrain", "score", "rollback", "approve")
+_FOR_A_MODEL = ("explain", "retrain", "score", "rollback", "approve", "sync")
 # These alerts end in advice of their own, since they are also read far from any page.
 _ADVISED = (
     "stale-evidence",

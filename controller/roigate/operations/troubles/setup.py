@@ -75,6 +75,10 @@ def of_evidence(
 ) -> Iterator[SetupWarning]:
     """`seen` holds at least the latest `COVERED_WINDOWS`."""
     recent, late = seen.windows[-COVERED_WINDOWS:], seen.labels
+    if unversioned := tx.evidence.unversioned(seen.state.name):
+        cause = f"{unversioned:,.0f} predictions name no version, and are not counted"
+        mend = "send `versions` records that say which one served at their time"
+        yield SetupWarning("unversioned", "Predictions name no version", cause, mend)
     if coverage is None:
         yield _no_evidence(tx, seen.state.name, settings, now)
         return
