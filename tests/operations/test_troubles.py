@@ -35,6 +35,7 @@ def test_status_shows_what_check_warns_of(site):
     made.deploy("v1", 9)
     made.report({"v1": 90.0}, "v1", made.now - 6 * DAY)
     made.tick()
+    made.app.controller = made.controller
     warned = [each.message.lower() for each in check_health(made.app, made.now) if each.level != "ok"]
     causes = [each.cause.lower().removesuffix(".") for each in made.status().troubles]
     assert len(warned) == 4

@@ -18,6 +18,10 @@ def headline(seen: Observation, settings: ModelSettings, last: DecisionEntry | N
         return "No tick has looked at it yet."
     if last.decision.guard == "pause":
         return "The pause is over. The next tick decides again."
+    job = seen.trainings[0] if seen.trainings else None
+    if job and job.status == "failed" and job.created_at >= seen.versions[-1].trained_at:
+        since = "" if is_overtaken(seen, last) else f" {last.decision.reason}"
+        return f"The retrain of {when(job.created_at)} UTC failed.{since}"
     return _since_decision(seen, last) if is_overtaken(seen, last) else last.decision.reason
 
 
@@ -59,9 +63,7 @@ def _retrain(seen: Observation, settings: ModelSettings, now: datetime) -> str:
 
 
 def _since_decision(seen: Observation, last: DecisionEntry) -> str:
-    newest, job = seen.versions[-1], seen.trainings[0] if seen.trainings else None
-    if job and job.status == "failed" and job.created_at >= newest.trained_at:
-        return f"The retrain of {when(job.created_at)} UTC failed."
+    newest = seen.versions[-1]
     if newest.name == last.serving or (last.decision.serve and not last.job_id):
         return f"Version {seen.serving} serves now, in place of {last.serving}."
     fate = "is not in service"

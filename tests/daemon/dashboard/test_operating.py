@@ -93,7 +93,7 @@ def test_a_failed_jobs_log_opens_at_its_error_and_says_where_it_is(page, fleet):
     page.get_by_role("link", name="Open the log").click()
     expect(page.locator("#jobs mark")).to_have_text("ValueError: no rows <b>")
     expect(page.locator("#jobs mark")).to_be_in_viewport()
-    expect(page.locator("#headline")).to_have_text("The retrain of 2026-03-02 00:00 UTC failed.")
+    expect(page.locator("#headline")).to_contain_text("The retrain of 2026-03-02 00:00 UTC failed.")
     job = fleet.jobs("broken")[0].id
     expect(page.locator("#jobs")).to_contain_text(str(fleet.folder / "roigate-work/jobs" / job / "log.txt"))
 
