@@ -72,7 +72,7 @@ def test_metrics_hold_the_ledgers_figures_and_leave_out_the_unknown(busy):
 
 def test_every_change_shows_at_the_next_scrape_and_only_its_model_is_read_again(busy, monkeypatch):
     (site, loop), read, model_status = busy, [], fleet_cache.model_status
-    monkeypatch.setattr(fleet_cache, "model_status", lambda *a: read.append(a[1]) or model_status(*a))
+    monkeypatch.setattr(fleet_cache, "model_status", lambda *a: read.append(a[2]) or model_status(*a))
     scrape(loop)
     read.clear()
     site.report({"b": 116.0, "c": 90.0}, "c", site.now - DAY)

@@ -71,6 +71,8 @@ class Demo:
         for day in self.days[PAST_DAYS:]:
             self._store(day)
             self._serve(day)
+            # The daemon sums new rows within seconds, which on this clock would be days.
+            self.loop.app.ingestor.recompute(MODEL, self._clock())
             self._clock.jump_to(day.start + DAY)
             wait_until_quiet(self.loop)
             yield day

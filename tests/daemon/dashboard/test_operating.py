@@ -148,7 +148,7 @@ def test_an_operator_pauses_resumes_and_retrains_and_the_headline_follows(page, 
         fleet.tick()
     refresh(page)
     expect(headline).to_contain_text(re.compile(r"^Retrained by the recipe recent .* is serving\.$"))
-    expect(page.locator("#facts")).to_contain_text("max_age forces one by 2026-05-31")
+    expect(page.locator("#facts")).to_contain_text("max_age ends 2026-05-31")
     by = ("on call", "dashboard at 127.0.0.1")
     assert done(fleet, "quick") == [
         ("pause", "until 2026-03-04 00:00 UTC: <b>sale</b>", *by),

@@ -55,7 +55,7 @@ def test_the_log_of_a_failed_pod_comes_back_masked(pods):
     assert fleet.controller.launcher("kubernetes").log_tail(running) == log
     job = fleet.finish(20)
     assert (job.outcome.error, job.outcome.log) == ("exit status 7", log)
-    assert Path(job.outcome.artifact).with_name("log.txt").read_text() == log
+    assert Path(job.outcome.log_place).read_text() == log
     assert "correct-horse" not in repr(job)
 
 

@@ -204,7 +204,7 @@ def test_a_plain_copy_decides_nothing_until_it_is_put_in_charge(roigate, tmp_pat
     on_copy = {"ROIGATE_STATE": "sqlite:///copy.db"}
     assert f"is a copy of {tmp_path}/roigate.db" in roigate("tick", env=on_copy, status=1).stderr
     assert "roigate restore" in roigate("check", env=on_copy, status=1).stdout
-    assert "Dormant: this ledger is a copy of" in roigate("status", env=on_copy).stdout
+    assert "Dormant. This ledger is a copy of" in roigate("status", env=on_copy).stdout
     assert "is a copy of" in roigate("pause", env=on_copy, status=1).stderr, "the original would spend on"
     assert "now in charge" in roigate("restore", env=on_copy).stdout
     lead(f"sqlite:///{tmp_path}/copy.db")

@@ -54,15 +54,15 @@ def next_retrain(status: ModelStatus, now: datetime) -> Cell:
         words = {"training": "under way", "requested": "requested", "advised": "advised now"}
         if status.state in words:
             return Cell(words[status.state])
+        if any(each.step == "train" for each in status.waiting):
+            return Cell("once approved")
         if status.state == "paused":
             return Cell("none while paused", tone="quiet")
         return Cell("none forecast" if status.state == "watching" else "not known", tone="quiet")
     wait = status.next_retrain - now
     text = f"in {format_duration(wait)}" if wait.total_seconds() > 0 else "due"
     if status.next_by_max_age and text != "due":
-        return Cell(
-            f"within {format_duration(wait)}", note=f"max_age forces one by {when(status.next_retrain)}"
-        )
+        return Cell(f"within {format_duration(wait)}", note=f"max_age ends {status.next_retrain:%Y-%m-%d}")
     return Cell(text, estimated=text != "due", note=when(status.next_retrain))
 
 

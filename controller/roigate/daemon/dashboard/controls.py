@@ -7,6 +7,7 @@ from roigate.audit.history import History
 from roigate.control.serving.approval import alert_kind
 from roigate.domain.actions import ActionKind
 from roigate.domain.commands import Command, command
+from roigate.domain.decisions import DecisionEntry
 from roigate.domain.formatting import when
 from roigate.domain.state import VersionEntry
 from roigate.operations.status import FleetStatus, ModelStatus
@@ -34,10 +35,12 @@ def of_fleet(fleet: FleetStatus) -> list[Control]:
     return [_pause(None)] * (not all(paused)) + [_resume(None)] * any(paused)
 
 
-def of_model(status: ModelStatus, history: History, versions: Sequence[VersionEntry]) -> list[Control]:
+def of_model(
+    status: ModelStatus, history: History, versions: Sequence[VersionEntry], last: DecisionEntry | None
+) -> list[Control]:
     """`versions` are those that the page lists, newest first."""
     pause = _resume if status.state == "paused" else _pause
-    return [pause(status.model), _retrain(history), _rollback(status, history, versions)]
+    return [pause(status.model), _retrain(history, last), _rollback(status, history, versions)]
 
 
 def of_proposal(status: ModelStatus, trouble: Trouble) -> Control | None:
@@ -74,10 +77,12 @@ def _resume(model: str | None) -> Control:
     )
 
 
-def _retrain(history: History) -> Control:
+def _retrain(history: History, last: DecisionEntry | None) -> Control:
     model, recipes = history.model, history.settings.all_recipes
-    how = f" by the recipe {history.default_recipe}" * bool(recipes)
-    price = f" One{how} costs about {dollars(history.quote.usd)}." if history.quote else ""
+    price = ""
+    if last and last.quote:
+        how = f" by the recipe {last.decision.recipe or history.default_recipe}" * bool(recipes)
+        price = f" One{how} was last quoted at {dollars(last.quote.usd)}."
     return Control(
         title="Retrain",
         note=f"Asks for a retrain now, within the budget.{price}",

@@ -145,7 +145,7 @@ def _facts(seen: Overview) -> Facts:
     counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
     return Facts(
         [
-            Fact("Saved against your old schedule", saved, note),
+            Fact("Saved against the schedule", saved, note),
             Fact("Spend this month", used, *cap),
             Fact("Models", f"{len(fleet.models):,}", counts),
             Fact("Jobs running", f"{fleet.workers:,}", f"of at most {fleet.max_workers:,}"),

@@ -49,7 +49,7 @@ def model_page(app: App, name: str, now: datetime, *, more: bool) -> dict[str, A
         "own_troubles": [each for each in fleet.troubles if each.severity == "failure"],
         "label_note": "" if told else status.labels.note,
         "failed_jobs": {each.job_id for each in status.troubles},
-        "controls": controls.of_model(status, history, listed),
+        "controls": controls.of_model(status, history, listed, entries[0] if entries else None),
         "actions": tables.actions(actions),
         "versions": tables.versions(listed, status.serving, audit.returns),
         "older_versions": len(real) > len(listed),
@@ -93,7 +93,7 @@ def _facts(status: ModelStatus, audit: ModelAudit, history: History) -> Facts:
         best = Cell(text, estimated=True, note=note) if told else Cell("cannot tell", tone="quiet", note=note)
     return Facts(
         [
-            Fact("Saved against your old schedule", cells.saved(earned)),
+            Fact("Saved against the schedule", cells.saved(earned)),
             Fact("Next retrain", cells.next_retrain(status, now), cells.age(status, now)),
             Fact("Spend this month", cells.spend(status.month_usd, [earned]), *cap),
             Fact("Gain per $1 spent", pooled),

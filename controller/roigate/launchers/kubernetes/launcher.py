@@ -170,6 +170,7 @@ def _outcome(job: Job, settings: KubernetesSettings, progress: PodProgress, caus
         empty=not error and is_empty(folder.output(attempts)),
         result=last.result,
         log=last.log or folder.log_tail(attempts),
+        log_place=str(folder.output(attempts).with_name("log.txt")) if began else "",
         market=NAME,
     )
 
