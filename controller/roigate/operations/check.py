@@ -101,10 +101,9 @@ def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
         yield CheckResult(level, name, message)
     if coverage is not None and "few-labels" not in kinds:
         yield CheckResult("ok", name, setup.describe_coverage(coverage))
-    if seen.labels.note and "late-labels" not in kinds:
-        yield CheckResult("ok", name, seen.labels.note)
-    for warning in evidence:
-        yield CheckResult("warning", name, str(warning))
+    if seen.labels.note:
+        yield CheckResult("warning" if "late-labels" in kinds else "ok", name, seen.labels.note)
+    yield from (CheckResult("warning", name, str(each)) for each in evidence if each.kind != "late-labels")
 
 
 def _check_registry(name: str, settings: ModelSettings) -> Iterator[CheckResult]:
