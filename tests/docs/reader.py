@@ -17,7 +17,7 @@ NOT_RUN = {
     "sudo ": "it changes the machine, and needs systemd",
     "docker ": "it needs a Docker daemon and a base image",
     "kubectl ": "it needs a cluster; tests/integration applies the manifests to one",
-    "python -m tests.benchmarks.": "a benchmark takes minutes",
+    "python -m tests.benchmarks.": "a benchmark is too slow for a test",
 }
 """By how a command begins. Every other one is run."""
 
