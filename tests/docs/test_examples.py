@@ -66,7 +66,7 @@ def test_the_walk_from_logs_to_launching(reader):
     assert "succeeded" in launch
     assert "Booked $120.00" in dry_gate and "$240.00 spent" in launch
     verify = reader.shell("cd trial; roigate audit --verify")
-    assert re.search(r"Replayed \d+ decision\(s\): 0 differ", verify)
+    assert re.search(r"Replayed \d+ decisions?: 0 differ", verify)
     assert len(list(reader.folder.glob("trial/roigate-work/**/forecast.json"))) == 1
     assert (reader.folder / "trial/audit.html").exists()
 
