@@ -27,8 +27,8 @@ def test_the_oracle_retrains_at_the_best_interval():
 
 def test_the_truth_of_a_forecast_is_what_a_fresh_version_saves():
     trace = ageing_trace(2.0).cut(NEWEST_ONLY)
-    _, calls = trace.play(Default().propose, NEWEST_ONLY, 2.0)
-    truths = forecasts.savings(trace, calls[:30])[:, -1]
+    run, calls = trace.play(Default().propose, NEWEST_ONLY, 2.0)
+    truths = forecasts.savings(trace, run, calls[:30])[:, -1]
     assert truths == pytest.approx([2.0 * snapshot.age / 50 for snapshot, _ in calls[:30]])
 
 
@@ -45,8 +45,8 @@ def test_calibration_widens_a_range_that_is_too_narrow():
 
     def covered(constants):
         cut = trace.cut(NEWEST_ONLY)
-        _, calls = cut.play(partial(Default().propose, constants=constants), NEWEST_ONLY, 1.0)
-        _, _, low, high, truth = forecasts.savings(cut, calls).T
+        run, calls = cut.play(partial(Default().propose, constants=constants), NEWEST_ONLY, 1.0)
+        _, _, low, high, truth = forecasts.savings(cut, run, calls).T
         return np.mean((low <= truth) & (truth <= high))
 
     assert covered(narrow) < 0.5 < 0.75 < covered(fit.calibrate([trace], narrow, runs=4))

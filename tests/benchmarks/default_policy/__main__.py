@@ -25,7 +25,7 @@ def score(traces, proposer, set_up):
         for price in PRICES:
             run, calls = trace.play(proposer(trace.stream), set_up, price)
             ratios.append(run.total_usd / trace.oracle_usd(price))
-            saved[trace.stream].append(forecasts.savings(trace, calls))
+            saved[trace.stream].append(forecasts.savings(trace, run, calls))
             waited.append(forecasts.waits(calls, run.retrains, WINDOWS))
     figures = {"over oracle %": 100 * np.expm1(np.log(ratios).mean())}
     by_stream = [np.concatenate(runs) for runs in saved.values()]

@@ -101,8 +101,8 @@ def calibrate(traces, constants, *, runs, seed=0):
         squares = []
         for by_sd in (0, 1):
             tried = replace(constants, error_by_sd=by_sd, error_above=0)
-            calls = trace.play(partial(Default().propose, constants=tried), set_up, price)[1]
-            _, promise, _, high, truth = forecasts.savings(trace, calls).T
+            run, calls = trace.play(partial(Default().propose, constants=tried), set_up, price)
+            _, promise, _, high, truth = forecasts.savings(trace, run, calls).T
             squares.append((high - promise) ** 2)
         parts.append([truth - promise, np.abs(promise), squares[0], np.maximum(squares[1] - squares[0], 0)])
     miss, size, base, of_sd = np.concatenate(parts, axis=1)

@@ -5,11 +5,12 @@ import re
 import numpy as np
 
 
-def savings(trace, calls):
+def savings(trace, run, calls):
     """For each proposal: whether it retrained, its promise, the ends of its range, and the truth.
 
     The truth is what a fresh version would have saved against the one that would otherwise serve, over the
-    horizon in the reason. Amounts are in a fresh version's mean loss per window, so that traces weigh alike.
+    horizon in the reason. A version that was really made saves nothing while a pool keeps it out of service.
+    Amounts are in a fresh version's mean loss per window, so that traces weigh alike.
     """
     rows, unit = [], np.diag(trace.loss[0]).mean()
     for snapshot, proposal in calls:
@@ -23,10 +24,12 @@ def savings(trace, calls):
         serving = next(version for version in snapshot.versions if version.name == name)
         recipe = int(proposal.recipe or 0)
         kept = trace.loss[int(serving.recipe or 0), serving.trained_at, start:stop]
-        saved = (kept - trace.loss[recipe, start, start:stop]).mean()
+        saved = kept - trace.loss[recipe, start, start:stop]
+        if proposal.retrain and snapshot.can_switch:
+            saved *= np.array(run.served[start:stop]) >= start
         price_usd = snapshot.recipes[recipe].price_usd if snapshot.recipes else snapshot.retrain_usd
         claims = (np.array([proposal.net_usd, *proposal.net_range_usd]) + price_usd) / horizon
-        rows.append([proposal.retrain, *claims / unit, saved / unit])
+        rows.append([proposal.retrain, *claims / unit, saved.mean() / unit])
     return np.array(rows).reshape(-1, 5)
 
 
