@@ -1,6 +1,7 @@
 """Seeded schedules of faults, run through the real tick and ledger, and judged by the cloud's own record."""
 
 import random
+import shutil
 import sqlite3
 from collections import Counter
 from contextlib import closing, suppress
@@ -14,8 +15,9 @@ from roigate.ledger.database import SqlLedger
 from tests.launchers.cloud import FULL, MINUTE, SPOT, Fate
 from tests.launchers.fleet import Fleet, config_text
 from tests.launchers.in_memory import InMemory
+from tests.launchers.kubernetes.nodes import CloudWithCluster, train_table
 from tests.launchers.mishaps import Mishaps
-from tests.launchers.pipelines import PIPELINE, USD_PER_HOUR, CloudWithPipelines
+from tests.launchers.pipelines import PIPELINE, USD_PER_HOUR
 from tests.ledger.accidents import lose_spend_files
 from tests.site import START
 
@@ -25,17 +27,18 @@ TRAINS += (
     f'launcher = "sagemaker"\npipeline = "{PIPELINE}"\nusd_per_hour = {USD_PER_HOUR}\n'
     'parameters = {Model = "$ROIGATE_MODEL", Output = "$ROIGATE_OUTPUT"}',
 ) * 2
-LAUNCHES = ("run_instances", "start_pipeline_execution")
+LAUNCHES = ("run_instances", "start_pipeline_execution", "create_jobs", "patch_jobs")
 PIPELINE_FAULTS = ("lost-reply", "lost-request", "server-error", "throttle") * 4 + ("denied",)
 LAUNCH_FAULTS = ("lost-reply", "lost-request", "late", "server-error", "throttle", "capacity") * 4
 LAUNCH_FAULTS += ("quota", "quota", "denied")
+JOB_FAULTS = (*PIPELINE_FAULTS, *["late"] * 4, "quota")
 
 
 class Crash(BaseException):
     """As with kill -9, nothing of the controller's catches it."""
 
 
-class Stormy(CloudWithPipelines):
+class Stormy(CloudWithCluster):
     """Each seed draws how often each kind of fault strikes, so that some meet one kind and some meet all."""
 
     def __init__(self, seed, *arguments):
@@ -76,7 +79,9 @@ class Stormy(CloudWithPipelines):
 
     def next_fault(self, operation):
         if operation in LAUNCHES:
-            faults = LAUNCH_FAULTS if operation == "run_instances" else PIPELINE_FAULTS
+            faults = {"run_instances": LAUNCH_FAULTS, "start_pipeline_execution": PIPELINE_FAULTS}.get(
+                operation, JOB_FAULTS
+            )
             return self.random.choice(faults) if self.random.random() < self.launch_rate else None
         kinds = (
             "throttle",
@@ -93,6 +98,8 @@ class Stormy(CloudWithPipelines):
             kinds = ["fail", "garble", "broken", "hang", "hang" if self.outages else "mute"]
             if market == "sagemaker":
                 kinds = ["fail", "fail" if self.outages else "hang"]
+            if market == "kubernetes":
+                kinds = ["fail", "hang", "mute", *["interrupted"] * 5]
             what = draw.choice(kinds + ["interrupted"] * 12 * (market == "spot"))
         if what == "interrupted":
             minutes = draw.randint(-1, 35)
@@ -104,6 +111,8 @@ class Stormy(CloudWithPipelines):
         if draw.random() < self.drought_rate:
             odds = (("spot", 0.8), ("on-demand", 0.3))
             self.sold_out = {(zone, market) for zone in SPOT for market, odd in odds if draw.random() < odd}
+        if self.pods and draw.random() < 0.3:
+            self.expire_finished_jobs()
         if self.outages and draw.random() < 0.04:
             self.injected["controller down"] += 1
             return draw.choice((20, 90, 900))
@@ -141,9 +150,15 @@ class Campaign:
         lose_spend_files(self._ledger)
         memory = InMemory()
         cloud = Stormy(seed, client or (lambda _: memory), START, workers_s3)
+        shutil.rmtree(self._folder / "volume", ignore_errors=True)
+        with cloud.connected(self._folder):
+            return self._play(seed, cloud, alter)
+
+    def _play(self, seed, cloud, alter):
         draw = cloud.random
         cap_usd, max_workers = draw.choice((0.17, 0.4, 0.8, 50)), draw.choice((1, 3, 3))
-        trains = [draw.choice(TRAINS) for _ in range(3)]
+        in_pods = [train_table(self._folder, f"retries = {retries}") for retries in (0, 2, 2)]
+        trains = [draw.choice((*TRAINS, *in_pods)) for _ in range(3)]
         if cap_usd < 0.3:
             # Enough for one reservation, and for less than these models would spend at once.
             trains, max_workers = ['markets = ["on-demand"]'] * 6, 6
@@ -200,7 +215,7 @@ def without_reservations(fleet):
 
 
 def _judge(cloud, jobs, cap_usd, max_workers):
-    broken, machines = {}, [*cloud.machines, *cloud.executions.values()]
+    broken, machines = {}, [*cloud.machines, *cloud.executions.values(), *cloud.pods.values()]
     machines.sort(key=lambda machine: machine.launched_at)
     if leaked := [machine for machine in machines if machine.ended_at is None]:
         broken["leaked instance"] = [machine.id for machine in leaked]
@@ -227,13 +242,18 @@ def _judge(cloud, jobs, cap_usd, max_workers):
             broken["over its reservation"] = job.id, usd, job.cost_usd, job.quote.worst_usd
         if job.cost_usd < usd - 0.001:
             broken["booked too low"] = job.id, job.cost_usd, usd
-        if job.outcome and any(m.done_at and m.fate.what == "succeed" for m in own) != (
-            job.status == "succeeded"
-        ):
+        succeeded = any(m.done_at and m.fate.what == "succeed" for m in own)
+        # A Job that is gone before its end is seen leaves nothing to tell a success by.
+        unseen = (
+            any(getattr(m, "expired", False) for m in own) and "expired" in job.outcome.error
+            if job.outcome
+            else False
+        )
+        if job.outcome and succeeded != (job.status == "succeeded") and not unseen:
             broken["wrong outcome"] = job.id, job.status, job.outcome.error
         # A job records a quota only where it has given up that market.
         if FULL in job.progress.get("quota", "") + (job.outcome.error if job.outcome else ""):
             broken["did not wait for its quota"] = job.id
     counts = cloud.injected + Counter(f"job {job.status}" for job in jobs)
-    counts += Counter(instances=len(cloud.machines), executions=len(cloud.executions))
+    counts += Counter(instances=len(cloud.machines), executions=len(cloud.executions), pods=len(cloud.pods))
     return Verdict(broken, counts, cloud.crashed_at, billed_usd, fsum(job.cost_usd for job in jobs))

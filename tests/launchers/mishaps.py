@@ -167,7 +167,7 @@ class Mishaps:
             self._broken["spent from the wrong ledger"] = self._cloud.now
 
     def _spends(self):
-        return self._runs, len(self._cloud.machines), len(self._cloud.executions)
+        return self._runs, len(self._cloud.machines), len(self._cloud.executions), len(self._cloud.pods)
 
     def _want_retrains(self, app):
         with app.ledger.write() as tx:

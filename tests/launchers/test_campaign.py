@@ -25,7 +25,7 @@ def test_no_schedule_breaks_a_promise(campaign):
     assert {seed: verdict.broken for seed, verdict in verdicts.items() if verdict.broken} == {}
     met = sum((verdict.counts for verdict in verdicts.values()), Counter())
     kinds = ("crash", "rival", "lost-reply", "late", "throttle", "capacity", "quota", "listed late")
-    kinds += ("executions", "quota filled by our workers")
+    kinds += ("executions", "quota filled by our workers", "pods", "pod: interrupted", "expired")
     assert [kind for kind in (*kinds, *KINDS, "worker: interrupted", "job succeeded") if met[kind] < 2] == []
 
 
@@ -48,7 +48,11 @@ def test_a_schedule_over_moto_breaks_none(campaign, aws):
 
 
 @pytest.mark.parametrize(
-    ("alter", "promise"), [(without_tokens, "duplicate worker"), (without_reservations, "budget overrun")]
+    ("alter", "promise"),
+    [
+        (without_tokens, "duplicate worker"),
+        (without_reservations, "budget overrun"),
+    ],
 )
 def test_it_fails_when_a_safeguard_is_taken_out(campaign, alter, promise):
     assert any(promise in campaign.run(seed, alter=alter).broken for seed in range(40))

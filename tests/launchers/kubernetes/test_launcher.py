@@ -176,3 +176,13 @@ def test_a_controller_that_was_overtaken_leaves_the_running_job_s_files(pods):
 
     cloud.step = overtake
     assert Path(fleet.folder, "volume/jobs", launch(fleet).id, "checkpoint/epoch").exists()
+
+
+def test_a_job_s_name_alone_would_not_stop_a_second_run(pods, cluster):
+    fleet, cluster.honours_suspend = pods(), False
+    fleet.cloud.faults["create_jobs"] = ["lost-reply"]
+    launch(fleet)
+    fleet.cloud.wait(60)
+    fleet.cloud.expire_finished_jobs()
+    fleet.finish(10)
+    assert len(fleet.cloud.pods) == 2
