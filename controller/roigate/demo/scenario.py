@@ -101,6 +101,8 @@ def _days(seed: int) -> list[Day]:
     stream = generate([phase for _, phase in PHASES], noise=0.3, seed=seed)
     count = len(stream.y) // ROWS_PER_DAY
     first = utc_now().replace(hour=0, minute=0, second=0, microsecond=0) - count * DAY
+    # A Monday, so that the weekly schedule falls on the same days of the stream in every run.
+    first -= first.weekday() * DAY
     days = []
     for number in range(count):
         span = range(number * ROWS_PER_DAY, (number + 1) * ROWS_PER_DAY)
