@@ -11,6 +11,7 @@ from roigate.audit.results import ModelAudit
 from roigate.control.observe import in_windows
 from roigate.daemon.dashboard import cells, controls, tables
 from roigate.daemon.dashboard.activity import decision_runs, job_views
+from roigate.domain.durations import format_duration
 from roigate.domain.formatting import ratio
 from roigate.operations.audit import audit_history, read_history
 from roigate.operations.fleet_cache import earnings, overview
@@ -46,6 +47,7 @@ def model_page(app: App, name: str, now: datetime, *, more: bool) -> dict[str, A
         "state": cells.state(status),
         "status": status,
         "settings": settings,
+        "window": format_duration(settings.window),
         "own_troubles": [each for each in fleet.troubles if each.severity == "failure"],
         "label_note": "" if told else status.labels.note,
         "failed_jobs": {each.job_id for each in status.troubles},
