@@ -6,7 +6,7 @@ import numpy as np
 
 
 def savings(trace, run, calls):
-    """For each proposal: whether it retrained, its promise, the ends of its range, and the truth.
+    """For each proposal that names a horizon: whether it retrained, its promise, its range, and the truth.
 
     The truth is what a fresh version would have saved against the one that would otherwise serve, over the
     horizon in the reason. A version that was really made saves nothing while a pool keeps it out of service.
@@ -14,9 +14,10 @@ def savings(trace, run, calls):
     """
     rows, unit = [], np.diag(trace.loss[0]).mean()
     for snapshot, proposal in calls:
-        if proposal.net_range_usd is None:
+        stated = re.search(r"for ([\d,.]+) windows and cost", proposal.reason)
+        if proposal.net_range_usd is None or not stated:
             continue
-        horizon = float(re.search(r"for ([\d,.]+) windows and cost", proposal.reason)[1].replace(",", ""))
+        horizon = float(stated[1].replace(",", ""))
         start, stop = snapshot.window, snapshot.window + max(round(horizon), 1)
         if stop > trace.loss.shape[2]:
             continue
