@@ -123,7 +123,14 @@ class Mishaps:
         )
         if config_first := self._random.random() < 0.5:
             self._fleet.configure(text)
-        rename(self._fleet.app, old, new, self._cloud.now, discard_new_records=False)
+        rename(
+            self._fleet.app.config,
+            self._fleet.app.ledger,
+            old,
+            new,
+            self._cloud.now,
+            discard_new_records=False,
+        )
         if not config_first:
             self._fleet.configure(text)
         self.names[first] = new

@@ -49,7 +49,7 @@ def fill(site):
     assert ask_gate(site.app, "fraud", site.now).train
     requests.pause(site.app, ["fraud"], site.now, None, "a sale")
     bill = [row(5.5, "i-1", {"roigate:job": site.jobs()[0].id}, day=4)]
-    import_bills(site.app, [export(site, bill)], FileFormat(), site.now)
+    import_bills(site.app.ledger, [export(site, bill)], FileFormat(), site.now)
 
 
 if __name__ == "__main__":

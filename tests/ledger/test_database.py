@@ -90,7 +90,8 @@ def test_retention_drops_the_old_and_what_is_kept_still_replays(site, state):
     s = site('retention = "62d"\n' + model_table(), state=state)
     s.workers.at_once = "succeeded"
     for _ in range(16):
-        s.report({"v": 12.5}, "v", s.now)
+        serving = s.status().serving or "v"
+        s.report({serving: 12.5}, serving, s.now)
         s.tick(10 * DAY)
         apply_retention(s.app, s.now)
     kept = s.decisions()

@@ -26,7 +26,7 @@ def test_a_released_ledger_opens_whole(site, tmp_path, name):
     assert demand.returns.episodes[0].gain_usd == 2.5 * (18 + 17 + 16)
     assert (fraud.state, fraud.pause_reason, fraud.month_usd) == ("paused", "a sale", 60)
     assert ("fraud", "stale-evidence") in s.alerts()
-    assert len(imported_bills(s.app).periods) == 1
+    assert len(imported_bills(s.app.ledger).periods) == 1
     with s.app.ledger.read() as tx:
         stored = list(tx.decisions.with_inputs("demand"))
     assert [entry.decision.retrain for entry, _ in stored] == [False, True, False] * 3

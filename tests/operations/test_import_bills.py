@@ -48,7 +48,7 @@ def export(site, rows, name="focus.csv"):
 
 
 def load(site, rows):
-    return import_bills(site.app, [export(site, rows)], FileFormat(), APRIL)
+    return import_bills(site.app.ledger, [export(site, rows)], FileFormat(), APRIL)
 
 
 def with_one_job(folder, **options):
@@ -85,7 +85,7 @@ def test_charges_are_matched_by_tag_and_resource_and_correct_what_follows(tmp_pa
     found = load(site, rows + OTHERS)
     assert (found.estimated_usd, found.billed_usd, found.unattributed_usd) == (3, 4.5, 6)
     assert (found.periods[0].total_usd, found.periods[0].other_usd) == (114.5, 104)
-    assert imported_bills(site.app).jobs == found.jobs
+    assert imported_bills(site.app.ledger).jobs == found.jobs
     assert site.status().month_usd == site.status().versions[-1].cost_usd == 14.5
 
     audit = audit_fleet(site.app, ["demand"], site.now)
@@ -127,9 +127,9 @@ def test_the_parts_of_an_export_add_up_and_a_copy_is_refused(site):
     )
     packed = site.folder / "2.csv.gz"
     packed.write_bytes(gzip.compress(second.read_bytes()))
-    assert import_bills(site.app, [first, packed], FileFormat(), APRIL).billed_usd == 2.5
+    assert import_bills(site.app.ledger, [first, packed], FileFormat(), APRIL).billed_usd == 2.5
     with pytest.raises(InputError, match="same charges"):
-        import_bills(site.app, [second, packed], FileFormat(), APRIL)
+        import_bills(site.app.ledger, [second, packed], FileFormat(), APRIL)
 
 
 def test_parquet_with_tags_as_a_map(site):
@@ -138,7 +138,7 @@ def test_parquet_with_tags_as_a_map(site):
     path, plain = site.folder / "focus.parquet", export(site, [row(4.5, "i-other"), *OTHERS])
     tags = f"CASE WHEN BilledCost = 4.5 THEN MAP {{'roigate:job': '{site.job.id}'}} END"
     duckdb.connect().execute(f"COPY (SELECT * REPLACE ({tags} AS Tags) FROM '{plain}') TO '{path}'")
-    assert import_bills(site.app, [path], FileFormat(), APRIL).billed_usd == 4.5
+    assert import_bills(site.app.ledger, [path], FileFormat(), APRIL).billed_usd == 4.5
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_parquet_with_tags_as_a_map(site):
 def test_a_bad_export_changes_nothing(site, bad, message):
     with pytest.raises(InputError, match=message):
         load(site, [row(5, "i-0a1"), bad, *OTHERS])
-    assert not imported_bills(site.app).periods
+    assert not imported_bills(site.app.ledger).periods
 
 
 def test_the_command_prints_estimated_beside_billed(site, roigate):

@@ -35,7 +35,11 @@ def reconcile(
     from roigate.wiring.app import App, utc_now
 
     with App.from_file(config) as app:
-        found = import_bills(app, files, file_options.format(), utc_now()) if files else imported_bills(app)
+        found = (
+            import_bills(app.ledger, files, file_options.format(), utc_now())
+            if files
+            else imported_bills(app.ledger)
+        )
     if json:
         print_json(found)
     elif found.periods:

@@ -56,7 +56,7 @@ class Loop:
         for name, task in BEFORE.items():
             run_task(name, task, self.app, self.clock())
         report = self._tick(self.clock())
-        self._beat(Heartbeat.of(self.app, self.clock(), daemon=False))
+        self._beat(Heartbeat.of(self.app.config, self.clock(), daemon=False))
         for name, task in AFTER.items():
             run_task(name, task, self.app, self.clock())
         self._outage.report_and_wait(self.app.config, None)
@@ -72,7 +72,7 @@ class Loop:
                     keep_time(self.app.ledger, now)
                     self._start_tasks(BEFORE, now)
                     self._tick(now)
-                    self._beat(Heartbeat.of(self.app, self.clock(), daemon=True))
+                    self._beat(Heartbeat.of(self.app.config, self.clock(), daemon=True))
             except Exception as error:
                 log("tick failed", logging.ERROR, stack=not isinstance(error, RoigateError), error=str(error))
                 self._last = replace(self._last, error=str(error))
@@ -135,7 +135,7 @@ class Loop:
 
     def _tick(self, now: datetime) -> TickReport:
         if self._heartbeat is None:
-            follow_move(self.app)
+            follow_move(self.app.config, self.app.ledger)
         self.app.notice_plugin_edits()
         controller = self.app.controller
         with self.app.ledger.read() as tx:

@@ -2,19 +2,20 @@
 
 from pathlib import Path
 
-from roigate.wiring.app import App
+from roigate.config.schema import Config
+from roigate.ledger.database import SqlLedger
 
 _FACT = "work_folder"
 
 
-def follow_move(app: App) -> None:
+def follow_move(config: Config, ledger: SqlLedger) -> None:
     """Versions name their artifacts by whole paths, which go wrong when the folder that holds them moves."""
-    here = app.config.work_folder
-    with app.ledger.read() as tx:
+    here = config.work_folder
+    with ledger.read() as tx:
         before = tx.metadata.get(_FACT)
     if before == str(here):
         return
-    with app.ledger.write() as tx:
+    with ledger.write() as tx:
         for model in tx.models.all():
             for version in tx.versions.all(model):
                 artifact = Path(version.artifact or "")

@@ -11,6 +11,7 @@ from roigate.audit.health import fleet_findings
 from roigate.audit.history import History
 from roigate.audit.results import Audit, AuditFinding, ModelAudit, Returns, Verification
 from roigate.config.load import model_settings
+from roigate.control.controller import Controller
 from roigate.control.decide import consult, decide
 from roigate.control.gate import decide_slot
 from roigate.control.loss_value import loss_value_of
@@ -119,7 +120,7 @@ def replay(app: App, names: Iterable[str]) -> Verification:
                     skipped += 1
                     continue
                 replayed += 1
-                if difference := _difference(app, entry, inputs, gated=entry.time in gated):
+                if difference := _difference(app.controller, entry, inputs, gated=entry.time in gated):
                     found.append(f"{name}, decision {entry.id} of {when(entry.time)} UTC: {difference}")
         differing += len(found)
         differences += [
@@ -130,8 +131,10 @@ def replay(app: App, names: Iterable[str]) -> Verification:
     )
 
 
-def _difference(app: App, entry: DecisionEntry, inputs: DecisionInputs, *, gated: bool) -> str | None:
-    advice = consult(inputs.situation, lambda *given: app.controller.proposer(entry.policy)(*given))
+def _difference(
+    controller: Controller, entry: DecisionEntry, inputs: DecisionInputs, *, gated: bool
+) -> str | None:
+    advice = consult(inputs.situation, lambda *given: controller.proposer(entry.policy)(*given))
     if advice.error:
         return f"the policy {entry.policy} now fails: {advice.error}"
     decision = (decide_slot if gated else decide)(inputs.situation, advice, inputs.funds)
@@ -139,7 +142,7 @@ def _difference(app: App, entry: DecisionEntry, inputs: DecisionInputs, *, gated
         return None
     cause = (
         ""
-        if entry.config_hash == app.controller.config_hashes[entry.model]
+        if entry.config_hash == controller.config_hashes[entry.model]
         else " The config or the policy has changed since."
     )
     then, now = _choice(entry.decision), _choice(decision)

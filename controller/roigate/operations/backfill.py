@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from roigate.config.load import model_settings
+from roigate.control.controller import Controller
 from roigate.control.jobs.score import ScoreRequest, unscored
 from roigate.control.observe import RECENT_JOBS, in_windows
 from roigate.control.quotes import quote_job
@@ -52,16 +53,18 @@ def plan_backfill(
             f"that is {size:,.0f} predictions, over the limit of {MAX_PREDICTIONS:,} for one job: "
             "lower --windows or score.rows. A second run goes on where the first left off"
         )
-    quote = _quote(app, settings.score, past, sum(map(len, scored.values())), now)
+    quote = _quote(app.controller, settings.score, past, sum(map(len, scored.values())), now)
     return ScoreRequest(model=model, settings=settings.score, scored=scored, quote=quote)
 
 
-def _quote(app: App, settings: ScoreSettings, past: Sequence[Job], pairs: int, now: datetime) -> Quote:
+def _quote(
+    controller: Controller, settings: ScoreSettings, past: Sequence[Job], pairs: int, now: datetime
+) -> Quote:
     """Machine time grows with the work, from that of the largest recent job, up to the timeout."""
     done = [job for job in past if job.status == "succeeded"]
     like = max(done, key=lambda job: job.scored_pairs, default=None)
     others = [job for job in past if job is like or job.status != "succeeded"]
-    quote = quote_job(app.controller.launcher(settings.launcher), settings, others, now)
+    quote = quote_job(controller.launcher(settings.launcher), settings, others, now)
     if like is None and settings.duration is None:
         # Half of the timeout is a guess at a whole job, and not at one version on one window.
         return replace(

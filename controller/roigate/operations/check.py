@@ -46,7 +46,7 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
     dormant = app.ledger.why_dormant()
     with app.ledger.read() as tx:
         outdated = app.ingestor.outdated(tx)
-        running, gone = daemon_status(app, tx, now), left_the_config(tx, config.models, now)
+        running, gone = daemon_status(app.config, tx, now), left_the_config(tx, config.models, now)
     yield CheckResult("ok", "config", f"{counted(len(config.models), 'model')}; {_MODES[config.dry_run]}")
     if running.dry_run != config.dry_run:
         yield CheckResult("warning", "daemon", f"the one that is running is {_MODES[running.dry_run]}")

@@ -114,7 +114,7 @@ def raise_alerts(app: App, answer: GateResult, now: datetime) -> list[Incident]:
     with suppress(RoigateError):
         with app.ledger.read() as tx:
             alerts = [each for each in tx.incidents.open() if each.subject == answer.model]
-            watched = daemon_status(app, tx, now).daemon
+            watched = daemon_status(app.config, tx, now).daemon
         for channel in () if watched else channels(app.config.alerts):
             with suppress(RoigateError):
                 deliver(channel, app, now)

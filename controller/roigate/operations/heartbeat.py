@@ -6,8 +6,8 @@ from typing import Self
 
 import msgspec
 
+from roigate.config.schema import Config
 from roigate.ledger.transaction import SqlTransaction
-from roigate.wiring.app import App
 
 _FACT = "pulse"
 MIN_GAP = timedelta(minutes=1)
@@ -23,8 +23,7 @@ class Heartbeat:
     """How soon a daemon will speak again. None for `roigate tick`, and for a daemon that has stopped."""
 
     @classmethod
-    def of(cls, app: App, now: datetime, *, daemon: bool) -> Self:
-        config = app.config
+    def of(cls, config: Config, now: datetime, *, daemon: bool) -> Self:
         gap_seconds = max(config.tick, MIN_GAP).total_seconds() if daemon else None
         return cls(
             time=now, dry_run=config.dry_run, config_digest=config.file_digest, gap_seconds=gap_seconds
@@ -52,8 +51,8 @@ class DaemonStatus:
     warning: str | None = None
 
 
-def daemon_status(app: App, tx: SqlTransaction, now: datetime) -> DaemonStatus:
-    config, text = app.config, tx.metadata.get(_FACT)
+def daemon_status(config: Config, tx: SqlTransaction, now: datetime) -> DaemonStatus:
+    text = tx.metadata.get(_FACT)
     if text is None:
         return DaemonStatus(dry_run=config.dry_run, last_tick=None)
     heartbeat = msgspec.json.decode(text, type=Heartbeat)

@@ -13,9 +13,9 @@ from roigate.domain.errors import InputError
 from roigate.domain.jobs import Job
 from roigate.domain.settings.file_format import FileFormat
 from roigate.launchers.registry import BUILT_INS
+from roigate.ledger.database import SqlLedger
 from roigate.ledger.repositories.bills import Bills
 from roigate.ledger.transaction import SqlTransaction
-from roigate.wiring.app import App
 
 CLOUD_LAUNCHERS = [name for name, launcher in BUILT_INS.items() if launcher.on_aws_bill]
 
@@ -46,7 +46,9 @@ class Reconciliation:
     unattributed_usd: float
 
 
-def import_bills(app: App, paths: Sequence[Path], format: FileFormat, now: datetime) -> Reconciliation:
+def import_bills(
+    ledger: SqlLedger, paths: Sequence[Path], format: FileFormat, now: datetime
+) -> Reconciliation:
     """Each period in the files replaces what was imported for it before. All of it happens, or none."""
     from roigate.sources.focus_bills import read_focus
 
@@ -59,7 +61,7 @@ def import_bills(app: App, paths: Sequence[Path], format: FileFormat, now: datet
         seen[content] = path
         for statement in statements:
             parts[statement.account, statement.start].append(statement)
-    with app.ledger.write() as tx:
+    with ledger.write() as tx:
         stored, jobs, periods = Bills(tx.connection), tx.jobs.all(), []
         for key in sorted(parts):
             period, by_job = bills.match(parts[key], jobs, tx.metadata.get("controller_id"))
@@ -70,8 +72,8 @@ def import_bills(app: App, paths: Sequence[Path], format: FileFormat, now: datet
     return _compare(periods, jobs, by_job)
 
 
-def imported_bills(app: App) -> Reconciliation:
-    with app.ledger.read() as tx:
+def imported_bills(ledger: SqlLedger) -> Reconciliation:
+    with ledger.read() as tx:
         stored = Bills(tx.connection)
         return _compare(stored.periods(), tx.jobs.all(), stored.by_job())
 

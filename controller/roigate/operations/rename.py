@@ -2,14 +2,15 @@
 
 from datetime import datetime
 
-from roigate.config.schema import model_name
+from roigate.config.schema import Config, model_name
 from roigate.domain.errors import InputError
 from roigate.ledger.admin.rename import rename_model
-from roigate.wiring.app import App
+from roigate.ledger.database import SqlLedger
 
 
-def rename(app: App, old: str, new: str, now: datetime, *, discard_new_records: bool) -> None:
-    config = app.config
+def rename(
+    config: Config, ledger: SqlLedger, old: str, new: str, now: datetime, *, discard_new_records: bool
+) -> None:
     if old == new:
         raise InputError("the old and the new name are the same")
     if old in config.models and new in config.models:
@@ -20,6 +21,6 @@ def rename(app: App, old: str, new: str, now: datetime, *, discard_new_records: 
         model_name(new)
     except ValueError as error:
         raise InputError(str(error)) from None
-    with app.ledger.write() as tx:
-        app.ledger.refuse_dormant(tx)
+    with ledger.write() as tx:
+        ledger.refuse_dormant(tx)
         rename_model(tx, old, new, now, discard_new_records=discard_new_records)

@@ -22,7 +22,7 @@ MAX_REASON = 500
 def is_dry_run(app: App, now: datetime) -> bool:
     """Of the process that will carry a request out, which may run on another config than this one."""
     with app.ledger.read() as tx:
-        return daemon_status(app, tx, now).dry_run
+        return daemon_status(app.config, tx, now).dry_run
 
 
 def behind_bad_config(path: Path | None, now: datetime) -> App | None:
@@ -30,7 +30,7 @@ def behind_bad_config(path: Path | None, now: datetime) -> App | None:
     with suppress(RoigateError):
         bare = bare_config(path)
         with open_ledger(bare, ReadOnlyLedger) as ledger, ledger.read() as tx:
-            if daemon_status(App(bare), tx, now).daemon:
+            if daemon_status(bare, tx, now).daemon:
                 return App(bare_config(path, tx.models.all()))
     return None
 

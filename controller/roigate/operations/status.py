@@ -166,7 +166,7 @@ def fleet_status(
         month = budget_month(tx, now)
         running, committed = tx.jobs.running(), tx.jobs.committed_usd(month)
         models = [status_of(tx, config, name, now, committed.get(name, 0.0)) for name in chosen]
-        mode, gone = daemon_status(app, tx, now), left_the_config(tx, config.models, now)
+        mode, gone = daemon_status(app.config, tx, now), left_the_config(tx, config.models, now)
         alerts = [each for each in tx.incidents.open() if each.subject in chosen or not each.subject]
         models, troubles = _with_incidents(tx, config, models, alerts)
         troubles += [*of_installation(dormant, mode, month, now), *filter(None, [gone])]

@@ -83,7 +83,7 @@ class CloudWithCluster(CloudWithPipelines):
     @contextmanager
     def connected(self, folder):
         """Launchers in this process then reach `cluster`, through the faults."""
-        (path := folder / "kubeconfig").write_text(kubeconfig(self.cluster))
+        (path := folder / ".kubeconfig").write_text(kubeconfig(self.cluster))
         client = partial(Client, transport=MockTransport(self._call), trust_env=False)
         with (
             patch.dict(os.environ, KUBECONFIG=str(path)),

@@ -104,7 +104,7 @@ def test_a_result_that_is_a_link_is_not_followed(pods):
 
 
 def test_a_job_is_followed_on_the_cluster_where_it_began(pods, tmp_path):
-    fleet, path = pods(), tmp_path / "kubeconfig"
+    fleet, path = pods(), tmp_path / ".kubeconfig"
     launch(fleet)
     path.write_text((before := path.read_text()).replace("127.0.0.1:1", "127.0.0.1:2"))
     fleet.controller = fleet.start()

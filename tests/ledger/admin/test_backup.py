@@ -49,7 +49,7 @@ def send(s, ids):
 
 
 def contents(url):
-    with SqlLedger(url) as ledger, ledger.read() as tx:
+    with SqlLedger(url, upgrade=False) as ledger, ledger.read() as tx:
         found = MetaData()
         found.reflect(tx.connection)
         return {

@@ -14,7 +14,7 @@ CAPPED = "monthly_usd = 12"
 
 
 def rename(s, old="before", new="after", discard=False):
-    renaming.rename(s.app, old, new, s.now, discard_new_records=discard)
+    renaming.rename(s.app.config, s.app.ledger, old, new, s.now, discard_new_records=discard)
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def test_the_table_and_the_page_compare_in_dollars(simulate, tmp_path):
     lines, page = [line.split() for line in printed.splitlines()], (tmp_path / "page.html").read_text()
     assert "$74.00" in page and "Loss under default" in page
     assert "only replayed for ROI" in page and "only scored" not in page
-    assert ["periodic:every=2", "$74.00", "$46.00", "2", "$60.00", "$14.00", "$0.00"] in lines
+    assert ["periodic:every=2", "best", "$74.00", "$46.00", "2", "$60.00", "$14.00", "$0.00"] in lines
     assert {"default", "never", "oracle"} <= {line[0] for line in lines if line}
 
 

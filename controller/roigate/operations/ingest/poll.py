@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from roigate.control.incidents import FLEET
 from roigate.domain.errors import LedgerError, RoigateError
+from roigate.ledger.database import SqlLedger
 from roigate.operations.ingest.backlog import Backlog
 from roigate.operations.logs import log
 from roigate.sources.base import Family
@@ -73,21 +74,25 @@ def _round(
     if polls and not app.closed:
         app.ingestor.sum_new_rows(app.config.models, now)
     if not app.closed:
-        _report(app, family, polls, failures, now)
+        _report(app.ledger, family, polls, failures, now)
     return polls, not unfinished
 
 
 def _report(
-    app: App, family: str, polls: "Mapping[str, SourcePoll]", failures: Mapping[str, str], now: datetime
+    ledger: SqlLedger,
+    family: str,
+    polls: "Mapping[str, SourcePoll]",
+    failures: Mapping[str, str],
+    now: datetime,
 ) -> None:
     """Incidents of this family that are not found again close, those of a removed source too."""
     found = {(FLEET, f"{family}-failing:{name}"): message for name, message in failures.items()}
     for name, poll in polls.items():
         found |= {(subject, f"{family}-refused:{name}"): text for subject, text in poll.faults().items()}
     own = (f"{family}-failing:", f"{family}-refused:")
-    with app.ledger.read() as tx:
+    with ledger.read() as tx:
         standing = {(e.subject, e.kind): e.message for e in tx.incidents.open() if e.kind.startswith(own)}
     if standing != found:
-        with app.ledger.write() as tx:
+        with ledger.write() as tx:
             for subject, kind in sorted(standing.keys() | found.keys()):
                 tx.incidents.report(subject, {kind: found.get((subject, kind))}, now)
