@@ -82,10 +82,11 @@ def test_every_import_is_a_declared_dependency(wheel):
     declared = {canonicalize_name(Requirement(each).name) for each in (*PROJECT["dependencies"], *extras)}
     owners = packages_distributions()
     needed = {
-        canonicalize_name(owners[name][0]) for name in outside - sys.stdlib_module_names - {"_typeshed"}
+        canonicalize_name(owners.get(name, [name])[0])
+        for name in outside - sys.stdlib_module_names - {"_typeshed"}
     }
-    # boto3 and FastAPI each choose the version of the library that they are built on.
-    assert needed - declared == {"botocore", "starlette"}
+    # boto3, FastAPI, lightkube and PySpark each choose the version of the library that they are built on.
+    assert needed - declared == {"botocore", "starlette", "httpx2", "py4j"}
 
 
 def test_the_demo_runs_on_the_base_install(python, tmp_path):

@@ -21,7 +21,7 @@ def rename(
     from roigate.wiring.app import App, utc_now
 
     with App.from_file(config) as app:
-        rename_model(app, old, new, utc_now(), discard_new_records=discard_new_records)
+        rename_model(app.config, app.ledger, old, new, utc_now(), discard_new_records=discard_new_records)
     if as_json:
         print_json({"old": old, "new": new})
         return
