@@ -33,7 +33,7 @@ def scrape(loop):
 @pytest.fixture
 def busy(site):
     """A loop for which every metric has a value."""
-    demand = table("demand", more='monthly_usd = 20\nmax_age = "30d"\nschedule = "@monthly"')
+    demand = table("demand", more='monthly_usd = 40\nmax_age = "30d"\nschedule = "@monthly"')
     installed = site("[budget]\nmonthly_usd = 50\n" + demand + table(MARKUP + "\\"))
     two_retrains(installed)
     installed.deploy("old", 9, model=MARKUP + "\\")
@@ -51,13 +51,14 @@ def test_metrics_hold_the_ledgers_figures_and_leave_out_the_unknown(busy):
         ("tick_healthy",): 1,
         ("tick_last_success_timestamp_seconds",): site.now.timestamp(),
         ("budget_usd",): 50,
+        ("month_spent_usd",): 25,  # The record of version c, which counts against the caps.
         ("month_reserved_usd",): 7,
         ("max_workers",): 4,
         ("models", "training"): 1,
         ("incident", "stale-evidence", odd): 1,
         ("model_state", odd, "training"): 1,
         ("model_age_seconds", odd): 9 * 86_400,
-        ("model_budget_usd", "demand"): 20,
+        ("model_budget_usd", "demand"): 40,
         ("model_max_age_seconds", "demand"): 30 * 86_400,
         ("model_next_retrain_timestamp_seconds", "demand"): (site.now + 2 * DAY).timestamp(),
         ("model_retrains", "demand"): 2,
@@ -87,7 +88,7 @@ def test_every_change_shows_at_the_next_scrape_and_only_its_model_is_read_again(
     site.workers.finish()
     site.tick(timedelta(hours=2))
     found = scrape(loop)
-    assert (found["month_spent_usd",], found["model_age_seconds", "demand"]) == (6, 7_200)
+    assert (found["month_spent_usd",], found["model_age_seconds", "demand"]) == (25 + 6, 7_200)
 
 
 def test_histories_are_read_in_turn_when_time_is_short(site):
