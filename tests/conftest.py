@@ -43,6 +43,21 @@ pytest_plugins = ["tests.browser", "tests.postgres"]
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.fixture(autouse=True)
+def no_setting_is_left_behind():
+    """A ROIGATE_ variable overrides every later config, so the test that leaves one is the one to fail."""
+
+    def variables():
+        return {name for name in os.environ if name.startswith("ROIGATE_")}
+
+    before = variables()
+    yield
+    left = variables() - before
+    for name in left:
+        del os.environ[name]
+    assert not left, f"the test left {left} in the environment"
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of recorded streams and prices, which belong to others and are kept outside the project."""

@@ -7,7 +7,7 @@ from tests.daemon.dashboard.fleets import getter
 from tests.infra.template import BUCKET
 from tests.launchers.aws.test_sagemaker import TRAIN
 from tests.launchers.cloud import Fate
-from tests.launchers.conftest import fleet  # noqa: F401
+from tests.launchers.conftest import cluster, fleet  # noqa: F401
 from tests.launchers.fleet import config_text
 
 

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from unittest.mock import patch
 
+import pytest
 from httpx2 import MockTransport, ReadTimeout, Request
 from lightkube import Client
 
@@ -85,10 +85,9 @@ class CloudWithCluster(CloudWithPipelines):
         """Launchers in this process then reach `cluster`, through the faults."""
         (path := folder / ".kubeconfig").write_text(kubeconfig(self.cluster))
         client = partial(Client, transport=MockTransport(self._call), trust_env=False)
-        with (
-            patch.dict(os.environ, KUBECONFIG=str(path)),
-            patch("roigate.launchers.kubernetes.cluster.Client", client),
-        ):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("KUBECONFIG", str(path))
+            patch.setattr("roigate.launchers.kubernetes.cluster.Client", client)
             yield
 
     def api(self, method, path, body=None, **query):
