@@ -8,7 +8,7 @@ import pytest
 
 from roigate.daemon.metrics import model_gauges
 from roigate.domain.jobs import Cost
-from roigate.domain.records import VersionRecord
+from roigate.domain.records import Label, Prediction, VersionRecord
 from roigate.operations import savings
 from roigate.operations.audit import audit_model
 from roigate.operations.fleet_cache import overview
@@ -153,6 +153,21 @@ def test_the_commands_lead_with_the_same_saving(site, roigate):
     lines = {roigate(command).stdout.splitlines()[0] for command in ("savings", "status", "audit")}
     assert len(lines) == 1 and f"about ${abs(found['total_usd']):,.0f} against the schedule" in lines.pop()
     assert "not a time" in roigate("savings", "--since", "last week", status=2).stderr
+
+
+def test_the_command_counts_rows_that_are_not_yet_summed(site, roigate):
+    today = utc_now().replace(hour=0, minute=0, second=0, microsecond=0)
+    start = today - (42 + today.weekday()) * DAY
+    s = gated(site, days=42, now=start, labelled=lambda day: False)
+    predictions = [
+        Prediction(f"{day}-{row}", start + day * DAY + 12 * HOUR, f"v{day - day % 21}", 100.0 + day % 21)
+        for day in range(-21, 42)
+        for row in range(5)
+    ]
+    s.app.ingestor.put("demand", "predictions", predictions, s.now, defer=True)
+    s.app.ingestor.put("demand", "labels", [Label(each.id, 0.0) for each in predictions], s.now, defer=True)
+    (found,) = json.loads(roigate("savings", "--json").stdout)["models"]
+    assert found["loss_usd"] < 0
 
 
 def test_status_of_a_large_fleet_shows_the_stored_total(site, monkeypatch):

@@ -25,15 +25,14 @@ def savings(
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Show what was saved against each model's schedule: in cash, and in estimated loss. Read-only."""
+    """Show what was saved against each model's schedule: in cash, and in estimated loss."""
     from roigate.cli.progress import stages
     from roigate.operations.savings import fleet_savings
-    from roigate.wiring.app import utc_now
-    from roigate.wiring.read_only import ReadOnlyApp
+    from roigate.wiring.app import App, utc_now
 
     now = utc_now()
     start = None if since is None else _start(since, now)
-    with ReadOnlyApp.from_file(config) as app, stages() as stage:
+    with App.from_file(config) as app, stages() as stage:
         names = list(app.config.models) if model is None else [model]
         report = fleet_savings(app, names, now, start, stage("Comparing", len(names)))
     if json:
