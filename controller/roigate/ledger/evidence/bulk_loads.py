@@ -17,7 +17,7 @@ from sqlalchemy import Connection, delete, func, insert, literal, select, update
 
 from roigate.domain.errors import LedgerError
 from roigate.domain.records import RECORD_TYPES, Kind, Record
-from roigate.ledger.evidence.reader import SHOWN_BASIS
+from roigate.ledger.evidence.reader import SHOWN_DEFINITION_HASH
 from roigate.ledger.schema.evidence import (
     loads,
     segment_bodies,
@@ -80,7 +80,7 @@ class Loads:
             shown = select(*columns).where(
                 streams.c.model == load.model,
                 table.c.stream == streams.c.number,
-                table.c.basis == SHOWN_BASIS,
+                table.c.basis == SHOWN_DEFINITION_HASH,
             )
             self._connection.execute(insert(table).from_select(table.columns.keys(), shown))
         self._connection.execute(update(loads).where(loads.c.id == load.id).values(ready=True))

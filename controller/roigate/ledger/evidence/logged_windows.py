@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, ScalarSelect, Select, bindparam, select
 
-from roigate.ledger.evidence.reader import _SHOWN, SHOWN_BASIS, SUMS
+from roigate.ledger.evidence.reader import _SHOWN, SHOWN_DEFINITION_HASH, SUMS
 from roigate.ledger.schema.control import models
 from roigate.ledger.schema.evidence import streams, window_sums
 
@@ -17,7 +17,7 @@ _FROM = _SUMS.where(bindparam("first") <= _NUMBER).order_by(_NUMBER)
 
 
 def _edge(order: Any) -> ScalarSelect[int]:
-    own = (window_sums.c.stream == streams.c.number, window_sums.c.basis == SHOWN_BASIS)
+    own = (window_sums.c.stream == streams.c.number, window_sums.c.basis == SHOWN_DEFINITION_HASH)
     return select(_NUMBER).where(*own).order_by(order).limit(1).correlate(streams).scalar_subquery()
 
 

@@ -24,24 +24,24 @@ _WINDOW_LIST = msgspec.json.Decoder(list[Window])
 TALLY = msgspec.msgpack.Decoder(Tally)
 SUMS = msgspec.msgpack.Decoder(WindowSums)
 _OF_MODEL = streams.c.model == bindparam("model")
-_SETTLED_BASIS = case(
+_SETTLED_DEFINITION_HASH = case(
     (and_(streams.c.restated_number.is_(None), streams.c.restated_day.is_(None)), streams.c.basis)
 )
 """NULL while the sums are half recomputed, so that readers get none."""
-_DEFINITIONS = select(streams.c.model, _SETTLED_BASIS)
-SHOWN_BASIS = func.coalesce(
+_DEFINITIONS = select(streams.c.model, _SETTLED_DEFINITION_HASH)
+SHOWN_DEFINITION_HASH = func.coalesce(
     select(loads.c.id)
     .where(loads.c.model == streams.c.model, loads.c.ready)
     .order_by(loads.c.touched_at)
     .limit(1)
     .correlate(streams)
     .scalar_subquery(),
-    _SETTLED_BASIS,
+    _SETTLED_DEFINITION_HASH,
 )
 """While a load is half applied, readers get the copy of the sums that was made before it."""
 _SHOWN = and_(
     window_sums.c.stream == select(streams.c.number).where(_OF_MODEL).scalar_subquery(),
-    window_sums.c.basis == select(SHOWN_BASIS).where(_OF_MODEL).scalar_subquery(),
+    window_sums.c.basis == select(SHOWN_DEFINITION_HASH).where(_OF_MODEL).scalar_subquery(),
 )
 _TELLING_SUMS = select(window_sums.c.number, window_sums.c.sums).where(
     _SHOWN, window_sums.c.number <= bindparam("last"), window_sums.c.plain.is_not(True)
@@ -56,7 +56,7 @@ _WINDOWS = (
     .limit(bindparam("limit"))
 )
 _TOTALS = select(streams.c.model, version_totals.c.version, version_totals.c.tally).where(
-    version_totals.c.stream == streams.c.number, version_totals.c.basis == SHOWN_BASIS
+    version_totals.c.stream == streams.c.number, version_totals.c.basis == SHOWN_DEFINITION_HASH
 )
 _LOADING = select(loads.c.id).where(loads.c.model == bindparam("model"), loads.c.ready)
 

@@ -17,7 +17,7 @@ from roigate.evidence.late_labels.assess import LEARNT_FROM, LabelRules, assess,
 from roigate.evidence.late_labels.matrix import Matrix, MatrixCell, WindowMatrices
 from roigate.evidence.sums import Sums
 from roigate.ledger.evidence.logged_windows import LoggedWindows
-from roigate.ledger.evidence.reader import _SHOWN, SHOWN_BASIS, SUMS, TALLY, EvidenceReader
+from roigate.ledger.evidence.reader import _SHOWN, SHOWN_DEFINITION_HASH, SUMS, TALLY, EvidenceReader
 from roigate.ledger.schema.control import versions
 from roigate.ledger.schema.evidence import streams, version_totals, window_sums
 from roigate_policies import Window
@@ -39,7 +39,7 @@ _UNDECLARED = (
     )
     .where(
         versions.c.model == bindparam("model"),
-        version_totals.c.basis == SHOWN_BASIS,
+        version_totals.c.basis == SHOWN_DEFINITION_HASH,
         versions.c.job_id.is_(None),
         versions.c.declared.is_not(True),
     )
