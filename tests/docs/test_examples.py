@@ -96,7 +96,7 @@ def test_the_queue_and_the_client(reader, aws):
     reader.write(
         "roigate.toml", f'state = "sqlite:///other.db"\nmodels.demand = {{}}\nsources.live.queue = "{queue}"'
     )
-    assert "1 label(s) match no prediction" in reader.shell("roigate tick; roigate audit")
+    assert "No prediction matches 1 label." in reader.shell("roigate tick; roigate audit")
 
 
 @needs_aws_cli

@@ -7,6 +7,7 @@ from fractions import Fraction
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from roigate.domain.calendar import window_of
 from roigate.domain.errors import InputError
@@ -23,7 +24,8 @@ numbers = st.one_of(st.floats(-50, 50), st.sampled_from([0.1, 1e15, -3e-9]))
 def histories(draw):
     """Records with shadows, weights and timed corrections, and a delivery of them in any order."""
     predictions, labels = [], []
-    for id in draw(st.sets(st.sampled_from(["7", "007", "7.0", "a", "b", "c", "d", "é"]), min_size=1)):
+    for id in draw(st.sets(st.sampled_from(["7", "007", "7.5", "a", "b", "c", "d", "é"]), min_size=1)):
+        ids = st.sampled_from(["7", "7.0"] if id == "7" else [id])
         versions = draw(st.lists(st.sampled_from(["v1", "v2", "v3"]), unique=True))
         for place, version in enumerate(versions):
             # A correction follows within hours, which may be past midnight.
@@ -31,10 +33,10 @@ def histories(draw):
             for hours in draw(st.sets(st.integers(first, first + 11), min_size=1, max_size=2)):
                 weight = draw(st.sampled_from([1.0, 0.3, 2.5]))
                 predictions.append(
-                    Prediction(id, START + hours * HOUR, version, draw(numbers), place > 0, weight)
+                    Prediction(draw(ids), START + hours * HOUR, version, draw(numbers), place > 0, weight)
                 )
         for hours in draw(st.sets(st.one_of(st.none(), st.integers(0, 99)), max_size=3)):
-            labels.append(Label(id, draw(numbers), None if hours is None else START + hours * HOUR))
+            labels.append(Label(draw(ids), draw(numbers), None if hours is None else START + hours * HOUR))
     records = predictions + labels
     repeats = draw(st.lists(st.sampled_from(records), max_size=10)) if records else []
     batches = []
@@ -47,6 +49,10 @@ def histories(draw):
 
 def recount(predictions, labels):
     """Totals by version, and the traffic and scaled loss of each day that one version served."""
+    predictions, labels = (
+        [replace(each, id=each.id.removesuffix(".0")) for each in records]
+        for records in (predictions, labels)
+    )
     truth = {label.id: label.label for label in sorted(labels, key=lambda each: each.time or START - DAY)}
     latest = {(each.id, each.version): each for each in sorted(predictions, key=lambda each: each.time)}
     by_version, by_day = defaultdict(list), defaultdict(list)
