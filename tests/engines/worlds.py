@@ -15,7 +15,6 @@ from roigate.sources.files.record_file import RecordFile
 from tests.site import DAY, START
 
 NOW = START + 12 * DAY
-DEPLOYED = {"1": START + DAY, "B": START + 4.5 * DAY}
 FIELDS = {
     "predictions": ["id", "label_id", "time", "version", "prediction", "shadow", "weight", "size"],
     "labels": ["id", "label", "time"],
@@ -82,8 +81,6 @@ def make_world(loss, seed, rows=150):
         time = START + timedelta(seconds=draw.randrange(10 * 86_400), microseconds=draw.randrange(10**6))
         row = {"id": draw.choice([f"{id}", f"{id}.0", f" {id}"]), "time": time, "prediction": said(draw)}
         row |= {"version": draw.choice(["1", "1.0", "B", "a", None]), "weight": draw.choice([None, 0.1, 7.5])}
-        if time < DEPLOYED.get((row["version"] or "").removesuffix(".0"), START):
-            row["version"] = "a"
         row |= {"size": draw.choice([None, number(draw)])}
         if labels and draw.random() < 0.1:
             row["label_id"] = draw.choice(labels)["id"]
@@ -113,7 +110,7 @@ def write_csv(path, kind, rows):
 
 
 def declare_versions(app, model):
-    records = [VersionRecord(*each) for each in DEPLOYED.items()]
+    records = [VersionRecord("1", START + DAY), VersionRecord("B", START + 4.5 * DAY)]
     app.ingestor.put(model, "versions", records, NOW)
 
 

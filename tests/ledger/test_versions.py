@@ -1,10 +1,12 @@
 """How records and evidence together date a version."""
 
 from datetime import timedelta
+from itertools import permutations
 
 import pytest
 
-from roigate.domain.records import LossRecord
+from roigate.domain.records import LossRecord, VersionRecord
+from roigate.domain.state import Deployment
 from tests.site import DAY, START, model_table
 
 HOUR = timedelta(hours=1)
@@ -36,3 +38,29 @@ def test_records_still_date_versions_that_the_evidence_dates_by_their_window(sit
     s.deploy("v2", days_ago=0.75)
     s.deploy("v3", days_ago=0.25)
     assert dates(s) == [("v1", 30 * DAY), ("v2", 18 * HOUR), ("v3", 6 * HOUR)]
+
+
+@pytest.mark.parametrize(
+    ("takeover_days_ago", "days_old"), [(9, 30), (29.75, 30), (40, 2)], ids=["later", "same day", "never"]
+)
+def test_the_same_records_give_the_same_dates_in_every_order(site, takeover_days_ago, days_old):
+    logged = [("v1", 30), ("v2", takeover_days_ago), ("v2", 5)]
+    records = [("losses", LossRecord(START - ago * DAY, name, 200, 50.0)) for name, ago in logged]
+    orders = list(permutations([*records, ("versions", VersionRecord("v1", START - 2 * DAY))]))
+    s = site("".join(model_table(f"m{number}") for number in range(len(orders))))
+    for model, order in zip(s.app.config.models, orders, strict=True):
+        for kind, record in order:
+            s.app.ingestor.put(model, kind, [record], s.now)
+        with s.app.ledger.read() as tx:
+            found = {v.name: (v.trained_at, v.first_served_at) for v in tx.versions.all(model)}
+        assert found == {"v1": (START - days_old * DAY,) * 2, "v2": (START - takeover_days_ago * DAY,) * 2}
+
+
+def test_a_version_that_roigate_put_in_service_keeps_its_date_through_later_records(site):
+    s = site(model_table())
+    with s.app.ledger.write() as tx:
+        tx.versions.notice("demand", "v1", START - 30 * DAY, None)
+        tx.versions.deploy("demand", Deployment(version="v1", serving_from=START - 9 * DAY))
+    log(s, {"v1": 8, "v2": 5})
+    s.deploy("v1", days_ago=2)
+    assert dates(s) == [("v1", 30 * DAY), ("v2", 5 * DAY)]

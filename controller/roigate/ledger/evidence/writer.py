@@ -53,6 +53,7 @@ class EvidenceWriter:
             self.days.change(None, self.days.next_revision())
             self._connection.execute(delete(window_samples).where(window_samples.c.stream == stream.number))
             self.stream = stream_of(self._connection, model)
+            tx.versions.redate(model)
             tx.models.touch(model)
         self.segments = Segments(self._connection, self.stream)
 
@@ -109,7 +110,7 @@ class EvidenceWriter:
         if kind == "versions":
             distinct = len({record.serving_from for record in records})
             receipt = Receipt(len(records), distinct, len(records) - distinct)
-            self._tx.versions.add_records(self._model, records, self._rules.window)
+            self._tx.versions.add_records(self._model, records)
         else:
             receipt = self._reported.add(records)
             latest_first = sorted(records, key=lambda each: each.time, reverse=True)
@@ -177,9 +178,10 @@ class EvidenceWriter:
         return both.reading(self._rules.loss) != known.reading(self._rules.loss)
 
     def notice(self, first_seen: Mapping[Any, datetime]) -> None:
-        # The latest first, since a version's successor shows whether its own deployment was a rollback.
-        for (version, shadow), time in sorted(first_seen.items(), key=lambda each: each[1], reverse=True):
-            if version is not None and self._tx.versions.notice(
-                self._model, version, time, None if shadow else time, self._rules.window
-            ):
-                self._tx.models.touch(self._model)
+        sightings = [
+            (version, time, None if shadow else time)
+            for (version, shadow), time in first_seen.items()
+            if version is not None
+        ]
+        if self._tx.versions.notice_all(self._model, sightings):
+            self._tx.models.touch(self._model)

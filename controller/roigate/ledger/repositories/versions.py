@@ -1,28 +1,32 @@
 """Versions and deployments. The same records give the same history in whatever order they come."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
 from roigate.domain.identifiers import identifier, version_names
 from roigate.domain.records import VersionRecord
 from roigate.domain.state import Deployment, VersionEntry
 from roigate.ledger.evidence.rows.days import note_deployments
+from roigate.ledger.repositories.version_dates import earliest, version_dates
 from roigate.ledger.schema.control import deployments, versions
+from roigate.ledger.schema.evidence import streams
 from roigate.ledger.upsert import upsert
 
-_DAY = timedelta(days=1)
 _OF_MODEL = select(*(versions.c[field.name] for field in fields(VersionEntry))).where(
     versions.c.model == bindparam("model")
 )
 _LATEST = _OF_MODEL.order_by(versions.c.trained_at.desc(), versions.c.name.desc()).limit(bindparam("limit"))
 _NAMED = _OF_MODEL.where(versions.c.name.in_(bindparam("names", expanding=True)))
-_ROW = select(versions).where(versions.c.model == bindparam("model"), versions.c.name == bindparam("name"))
-_NUMERIC = select(versions.c.name).where(versions.c.model == bindparam("model"), versions.c.name < ":")
+_ROWS = select(versions).where(versions.c.model == bindparam("model"))
+_ROW = _ROWS.where(versions.c.name == bindparam("name"))
+_NAMES = select(versions.c.name).where(versions.c.model == bindparam("model"))
+_NUMERIC = _NAMES.where(versions.c.name < ":")
+_WINDOW_US = select(streams.c.window_us).where(streams.c.model == bindparam("model"))
 _DEPLOYMENTS = select(deployments.c.version, deployments.c.serving_from).where(
     deployments.c.model == bindparam("model")
 )
@@ -75,60 +79,49 @@ class Versions:
             for key in ("name", "trained_at", "cost_usd", "artifact", "job_id", "recipe")
         }
         upsert(self._connection, versions, [{"model": model, **row}])
+        self.redate(model)
 
-    def notice(
-        self, model: str, name: str, seen_at: datetime, served_at: datetime | None, window: timedelta = _DAY
-    ) -> bool:
-        """Evidence names this version. That dates it only until a job or a deployment does. True if news."""
-        row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
-        if row and row.declared and self._is_rollback(row, served_at, row.first_served_at, window):
-            self.set(model, name, declared=False)
-        elif row is not None:
-            seen_at = row.trained_at if row.job_id or row.declared else min(seen_at, row.trained_at)
-            times = [time for time in (served_at, row.first_served_at) if time is not None]
-            served_at = row.first_served_at if row.declared else min(times, default=None)
-            if (seen_at, served_at) == (row.trained_at, row.first_served_at):
-                return False
-        changes = {"model": model, "name": name, "trained_at": seen_at, "first_served_at": served_at}
-        upsert(self._connection, versions, [changes])
-        return True
+    def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> bool:
+        return self.notice_all(model, [(name, seen_at, served_at)])
+
+    def notice_all(self, model: str, sightings: Iterable[tuple[str, datetime, datetime | None]]) -> bool:
+        """Evidence names each version at a time, and perhaps shows it serving. True if a date changes."""
+        added = earlier = False
+        for name, seen_at, served_at in sightings:
+            row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
+            known = (row.seen_at, row.seen_serving_at) if row else (None, None)
+            times = earliest(known[0], seen_at), earliest(known[1], served_at)
+            if row is None:
+                self._add(model, name, seen_at)
+            if times != known:
+                self.set(model, name, seen_at=times[0], seen_serving_at=times[1])
+                added, earlier = added or row is None, True
+        return (earlier and self.redate(model)) or added
 
     def deploy(self, model: str, deployment: Deployment) -> None:
         """A version that is known already keeps its date, or putting it in service would make it new."""
         times = [deployment.serving_from]
         row = self._connection.execute(_ROW, {"model": model, "name": deployment.version}).first()
-        if (
-            row
-            and row.first_served_at
-            and not (row.declared or row.job_id)
-            and row.first_served_at < times[0]
-        ):
-            taken = {each.serving_from for each in self.deployments(model)}
-            times.insert(0, row.first_served_at + timedelta.resolution * (row.first_served_at in taken))
+        if row and not (row.declared or row.job_id):
+            self.set(model, deployment.version, trained_by=row.trained_at)
+            if row.first_served_at and row.first_served_at < times[0]:
+                taken = {each.serving_from for each in self.deployments(model)}
+                times.insert(0, row.first_served_at + timedelta.resolution * (row.first_served_at in taken))
         self.add_records(model, [VersionRecord(deployment.version, time) for time in times])
-        if row and row.trained_at < deployment.serving_from:
-            self.set(model, deployment.version, trained_at=row.trained_at)
 
-    def add_records(self, model: str, records: Sequence[VersionRecord], window: timedelta = _DAY) -> None:
-        """Each replaces another deployment at the very same moment. The caller touches the model.
-
-        Evidence may date a version up to a `window` too early.
-        """
+    def add_records(self, model: str, records: Sequence[VersionRecord]) -> None:
+        """Each replaces another deployment at the very same moment. The caller touches the model."""
         stored = {each.serving_from: each.version for each in self.deployments(model)}
         sent = {record.serving_from: record.version for record in records}
         rows = [{"model": model, "serving_from": time, "version": name} for time, name in sent.items()]
         upsert(self._connection, deployments, rows)
         if new := [time for time, name in sent.items() if stored.get(time) != name]:
             note_deployments(self._connection, model, min(new))
-        firsts = {name: time for time, name in sorted((stored | sent).items(), reverse=True)}
-        named = {record.version: record.serving_from for record in records}
-        for time, name in sorted((firsts.get(name, time), name) for name, time in named.items()):
-            self._date(model, name, time, window)
-        for name in {stored[time] for time in sent.keys() & stored.keys()}.union(named):
-            if name not in firsts:
-                self.set(model, name, first_served_at=None, declared=False)
-            elif name not in named:
-                self._date(model, name, firsts[name], window)
+        known = set(self._connection.scalars(_NAMES, {"model": model}))
+        for name, time in {record.version: record.serving_from for record in records}.items():
+            if name not in known:
+                self._add(model, name, time)
+        self.redate(model)
         details: dict[str, dict[str, Any]] = defaultdict(dict)
         for record in records:
             for key in ("cost_usd", "artifact", "recipe"):
@@ -142,27 +135,20 @@ class Versions:
             update(versions).where(versions.c.model == model, versions.c.name == name).values(changes)
         )
 
-    def _date(self, model: str, name: str, first: datetime, window: timedelta) -> None:
-        """Date a version by its first deployment, unless the evidence shows that to be a rollback."""
-        row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
-        if row and not row.declared and self._is_rollback(row, row.first_served_at, first, window):
-            return
-        trained_at = row.trained_at if row is not None and row.job_id else first
-        changes = {"trained_at": trained_at, "first_served_at": first, "declared": True}
-        upsert(self._connection, versions, [{"model": model, "name": name, **changes}])
+    def redate(self, model: str) -> bool:
+        """Derive the dates of all its versions, since one's rows bear on another's. True if any changes."""
+        rows = self._connection.execute(_ROWS, {"model": model}).all()
+        window_us = self._connection.scalar(_WINDOW_US, {"model": model})
+        window = timedelta(microseconds=window_us) if window_us else timedelta(days=1)
+        changed = False
+        for row, dates in zip(rows, version_dates(rows, self.deployments(model), window), strict=True):
+            if dates != (row.trained_at, row.first_served_at, row.declared):
+                self.set(model, row.name, **dates._asdict())
+                changed = True
+        return changed
 
-    def _is_rollback(
-        self, row: Row[Any], served_at: datetime | None, deployed_at: datetime, window: timedelta
-    ) -> bool:
-        """Whether another version took over between this one's first rows and its deployment."""
-        if row.job_id or served_at is None or deployed_at - served_at <= window:
-            return False
-        between = select(versions.c.name).where(
-            versions.c.model == row.model,
-            versions.c.first_served_at >= served_at + window,
-            versions.c.first_served_at < deployed_at,
-        )
-        return self._connection.scalar(between.limit(1)) is not None
+    def _add(self, model: str, name: str, time: datetime) -> None:
+        upsert(self._connection, versions, [{"model": model, "name": name, "trained_at": time}])
 
     def _entries(self, query: Any, **parameters: object) -> list[VersionEntry]:
         return [VersionEntry(*row) for row in self._connection.execute(query, parameters).all()]

@@ -87,6 +87,11 @@ versions = Table(
     Column("recipe", Text),
     Column("rejection", Text),
     Column("tried", Boolean, nullable=False, server_default=false()),
+    # The earliest evidence. `trained_at`, `first_served_at` and `declared` are derived: see version_dates.py.
+    Column("seen_at", Time),
+    Column("seen_serving_at", Time),
+    # The date that it had when roigate first put it in service.
+    Column("trained_by", Time),
     Index("versions_by_age", "model", "trained_at"),
 )
 
