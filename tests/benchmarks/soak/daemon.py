@@ -109,12 +109,10 @@ class SteppedLoop(loop_module.Loop):
     def _obey(self):
         for line in sys.stdin:
             world.read(line)
-            before = set(threading.enumerate())
             super().wake()
-            # The tasks. The scheduler's pool may grow meanwhile, and its threads never end.
-            for thread in set(threading.enumerate()) - before:
-                if thread.is_alive() and not thread.name.startswith("ThreadPoolExecutor"):
-                    thread.join()
+            # Only what a tick starts. The server's pools may grow meanwhile, and their threads never end.
+            for thread in filter(None, [*self._tasks.values(), self._outage._sending]):
+                thread.join()
             tell(event="ticked", error=self.health().error)
 
 
