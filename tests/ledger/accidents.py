@@ -47,7 +47,8 @@ def copy_over(source, target):
 
 def lose_spend_files(ledger):
     for path in ledger.spend_files.paths(ledger.url):
-        path.unlink(missing_ok=True)
+        if path.exists():
+            path.unlink()
 
 
 def forget_use(config_path):
