@@ -38,7 +38,7 @@ class Crash(BaseException):
     """As with kill -9, nothing of the controller's catches it."""
 
 
-class Stormy(CloudWithCluster):
+class FaultyCloud(CloudWithCluster):
     """Each seed draws how often each kind of fault strikes, so that some meet one kind and some meet all."""
 
     def __init__(self, seed, *arguments):
@@ -105,7 +105,7 @@ class Stormy(CloudWithCluster):
             minutes = draw.randint(-1, 35)
         return Fate(what, minutes, max(minutes // 5 * 5 - 1, 0), draw.choice((0, 0, 0.5, 2)))
 
-    def weather(self):
+    def draw_faults(self):
         """Change which pools are sold out, and return the minutes until the next tick."""
         draw = self.random
         if draw.random() < self.drought_rate:
@@ -149,7 +149,7 @@ class Campaign:
             self._empty.backup(used)
         lose_spend_files(self._ledger)
         memory = InMemory()
-        cloud = Stormy(seed, client or (lambda _: memory), START, workers_s3)
+        cloud = FaultyCloud(seed, client or (lambda _: memory), START, workers_s3)
         shutil.rmtree(self._folder / "volume", ignore_errors=True)
         with cloud.connected(self._folder):
             return self._play(seed, cloud, alter)
@@ -183,7 +183,7 @@ class Campaign:
                 if not mishaps.restore_once():
                     break
                 quiet = 0
-            cloud.wait(cloud.weather() if whole else 0.25)
+            cloud.wait(cloud.draw_faults() if whole else 0.25)
         cloud.wait(2)
         launched = [job for job in (*mishaps.lost_jobs, *fleet.jobs()) if job.quote.launches]
         return mishaps.judge(_judge(cloud, launched, cap_usd, max_workers), cap_usd)
