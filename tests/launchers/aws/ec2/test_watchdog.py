@@ -67,7 +67,7 @@ def test_a_pipeline_is_stopped_within_its_reservation(fleet, aws, watch):
     made.cloud.call("sagemaker", "start_pipeline_execution", nightly)
     watch(made.cloud, 60)
     assert [each.stopped_at for each in made.cloud.executions.values()] == [
-        ours.started_at + 45 * MINUTE,
+        ours.launched_at + 45 * MINUTE,
         None,
     ]
     job = made.finish()
