@@ -3,13 +3,16 @@ CONDA ?= micromamba
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-integration lint install
+.PHONY: demo test test-long test-integration lint install
 
 demo: .venv/.base
 	$(BIN)/roigate demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/integration
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/integration -m "not long"
+
+test-long: .venv/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/integration -m long
 
 test-integration: .venv/.integration .integration/mlflow/.done .integration/tools/.done
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integration

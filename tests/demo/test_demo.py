@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 
-def test_the_demo_retrains_where_the_stream_drifts(roigate, tmp_path):
+@pytest.mark.timeout(600)
+def test_the_demo_retrains_once_the_stream_drifts_and_learns_which_recipe_pays(roigate, tmp_path):
     elsewhere = {"ROIGATE_STATE": f"sqlite:///{tmp_path}/real.db"}
     result = json.loads(roigate("demo", "--headless", "--json", env=elsewhere).stdout)
     calm, drifting, calm_again = (phase["retrains"] for phase in result["phases"])
@@ -16,14 +17,11 @@ def test_the_demo_retrains_where_the_stream_drifts(roigate, tmp_path):
     returned = {each["recipe"]: each for each in result["returns"]["recipes"]}
     assert {name: each["retrains"] for name, each in returned.items()} == Counter(["long", *picks])
     assert len(result["returns"]["episodes"]) == sum(each["served"] for each in returned.values()) - 1
-    assert result["phases"][1]["recipes"][-2:] == ["short"] * 2, (
-        "under drift, the short history is the better"
-    )
+    assert result["phases"][1]["recipes"].count("short") > drifting / 2, "under drift, it is the better"
+    assert returned["short"]["net_usd"] > max(returned["long"]["net_usd"], 0)
     assert result["returns"]["net_usd"] > 0
     assert 0 < result["spent_usd"]["score"] < result["spent_usd"]["train"]
     assert not list(tmp_path.iterdir()), "it leaves nothing behind, and opens no real ledger"
-    if calm_again >= drifting:
-        pytest.xfail("with two recipes, the default policy goes on retraining after the drift has ended")
 
 
 def test_a_subprocess_refuses_every_host_but_this_one():

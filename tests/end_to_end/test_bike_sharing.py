@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import numpy as np
+import pytest
 
 from roigate.config.load import load_config
 from roigate.daemon.loop import Loop
@@ -69,6 +70,8 @@ def replay(folder, data, price_usd):
         return jobs, fleet_status(loop.app, clock(), "bikes").models[0].returns
 
 
+@pytest.mark.long
+@pytest.mark.timeout(900)
 def test_workers_run_and_a_dearer_price_buys_fewer(shared, tmp_path):
     data = shared / "streams/bike_sharing.csv.gz"
     jobs, returns = replay(tmp_path / "cheap", data, 20)

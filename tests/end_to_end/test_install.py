@@ -89,6 +89,8 @@ def test_every_import_is_a_declared_dependency(wheel):
     assert needed - declared == {"botocore", "starlette", "httpx2", "py4j"}
 
 
+@pytest.mark.long
+@pytest.mark.timeout(900)
 def test_the_demo_runs_on_the_base_install(python, tmp_path):
     done = run(python, tmp_path, "demo --headless --json")
     assert done.returncode == 0, done.stderr

@@ -20,6 +20,8 @@ def campaign(tmp_path_factory):
         yield made
 
 
+@pytest.mark.long
+@pytest.mark.timeout(900)
 def test_no_schedule_breaks_a_promise(campaign):
     verdicts = {seed: campaign.run(seed) for seed in range(45)}
     assert {seed: verdict.broken for seed, verdict in verdicts.items() if verdict.broken} == {}
