@@ -195,8 +195,10 @@ def _in_turn(commands):
 
 
 def sweep(sample, only):
+    # Each case is a fork, so what is imported here is imported once. Spark is an extra, and may be absent.
+    unused = ("migrations.", "learners.", "dashboard", "daemon", "engines.spark")
     for module in pkgutil.walk_packages(roigate.__path__, "roigate."):
-        if not any(part in module.name for part in ("migrations.", "learners.", "dashboard", "daemon")):
+        if not any(part in module.name for part in unused):
             importlib.import_module(module.name)
     importlib.import_module("sqlalchemy.dialects.sqlite")
     Config.model_validate({"models": {"m": {}}})
