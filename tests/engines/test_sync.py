@@ -153,6 +153,15 @@ def test_versions_that_come_later_name_old_predictions(site, tables):
     assert losses(made) == [15] * 7
 
 
+def test_versions_that_come_later_do_not_make_unlabelled_rows_look_lost(site, tables):
+    tables.add("predictions", "000", predictions(0, version=None))
+    tables.add("labels", "000", labels(0)[:2])
+    made = site(config(tables))
+    sync(made, 2)
+    made.app.ingestor.put("demand", "versions", [VersionRecord("v7", START)], made.now)
+    assert (sync(made, 2).labelled, losses(made)) == (2, [15])
+
+
 def test_a_warehouse_is_read_as_far_back_as_labels_come(site, postgres_url):
     tables = PostgresTables(postgres_url)
     add_days(tables, range(1, 20))

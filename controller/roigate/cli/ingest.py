@@ -104,7 +104,14 @@ def ingest(
         "windows": len(windows),
         "thin_windows": sum(map(is_thin, windows)),
     }
-    (print_json if as_json else _show)(report)
+    if as_json:
+        print_json(report)
+        return
+    _show_receipts(report)
+    if app.config.models[model].tables:
+        say(f"The sums of its tables are brought up to date by the next tick, or by `roigate sync {model}`.")
+    else:
+        _show_totals(report)
 
 
 def _renamed(names: "ColumnNames", options: list[str], kinds: "list[Kind]") -> "ColumnNames":
@@ -128,7 +135,7 @@ def _renamed(names: "ColumnNames", options: list[str], kinds: "list[Kind]") -> "
     return type(names)(**merged)
 
 
-def _show(report: dict[str, Any]) -> None:
+def _show_receipts(report: dict[str, Any]) -> None:
     words = {"stored": "stored", "unchanged": "already known or outdated", "expired": "for expired days"}
     words |= {"unknown": "not known yet", "replaced": "in place of an earlier record"}
     for kind, receipt in report["records"].items():
@@ -140,6 +147,9 @@ def _show(report: dict[str, Any]) -> None:
             say("\n".join(f"  {fault}" for fault in file["faults"]))
         if unused := file["unused_columns"]:
             say(f"{file['path']}: columns not used: {', '.join(unused[:12])}{', ...' * (len(unused) > 12)}")
+
+
+def _show_totals(report: dict[str, Any]) -> None:
     if report["predictions"]:
         share = report["labelled"] / report["predictions"]
         thin = f", {report['thin_windows']:,} of them thin" if report["thin_windows"] else ""

@@ -217,10 +217,11 @@ class TableSync:
             store_read(writer, tx, rules, summed, features, rows.first_seen)
             self._log.worked(tx, state, self._now, self._deployments)
         unversioned = sum(each.unversioned for each in sums.values())
-        predictions, labelled = (sum(counts[at] for counts in after.values()) for at in (0, 1))
+        predictions = sum(counts[0] for counts in after.values())
+        labelled = sum(each.labelled for each in sums.values())
         since = None if first is None else window_start(first, rules.window)
         return SyncResult(
-            True, since, len(sums), int(predictions), int(labelled - unversioned), int(unversioned), unmatched
+            True, since, len(sums), int(predictions), int(labelled), int(unversioned), unmatched
         )
 
     def _next_state(

@@ -31,11 +31,11 @@ def stored_sums(tx: SqlTransaction, model: str, rules: EvidenceRules, first: int
 
 
 def row_counts(sums: Sums) -> tuple[float, float]:
-    """A window's served predictions, and those for which a label was sent."""
+    """A window's served predictions, and those known to have been sent a label, which takes a version."""
     cells = [cell for (_, served, _), cells in sums.cells.items() if served for cell in cells]
     return (
         fsum(cell.rows for cell in cells) + sums.unversioned,
-        fsum(cell.rows for cell in cells if cell.label is not None) + sums.unversioned,
+        fsum(cell.rows for cell in cells if cell.label is not None),
     )
 
 
