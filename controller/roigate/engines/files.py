@@ -16,7 +16,7 @@ from roigate.domain.settings.records import RecordSettings
 from roigate.engines.base import SCORE_COLUMNS, Engine, Span, matches_query
 from roigate.engines.file_parts import COLUMNS, MEMORY_MB, FilePart, PartCache, TableListing, grouped
 from roigate.evidence.join import MICROSECOND, EvidenceRules, micros
-from roigate.evidence.query import Scope
+from roigate.evidence.query import Scope, join_sql
 from roigate.ledger.evidence.rows.keys import key_sql
 from roigate.ledger.evidence.rows.segments import ROW_KINDS, RowKind
 from roigate.ledger.evidence.rows.summing import run_query
@@ -34,11 +34,8 @@ def open_files(
     """`folder` is the model's own. Another process that wants it waits."""
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with (folder / "lock").open("w") as lock, workspace() as work:
+        with (folder / "lock").open("w") as lock, workspace(MEMORY_MB, ordered=False) as work:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            work.database.execute(
-                f"SET memory_limit = '{MEMORY_MB}MB'; RESET threads; SET preserve_insertion_order = false"
-            )
             yield FileEngine(listings, folder, work, PartCache(folder, work, settings, rules), rules, memo)
     except (duckdb.Error, OSError) as error:
         cause = str(error).partition("\n")[0][:300]
@@ -138,7 +135,7 @@ class FileEngine(Engine):
             self._work.database.execute(
                 f"CREATE OR REPLACE VIEW {kind} AS WITH {relations} SELECT *, hash(id) AS key FROM {kind}"
             )
-        return run_query(self._work, self.rules, scope)
+        return run_query(self._work, self.rules, scope, join_sql(self.rules, scope))
 
     def one_in(self, ids: int) -> str:
         return f"hash(id) % {ids} = 0"

@@ -27,6 +27,8 @@ SAID, TRUE = Expression("said_number", "said_text"), Expression("true_number", "
 LABELLED = "(true_number IS NOT NULL OR true_text IS NOT NULL)"
 LATEST_FIRST = "time_us DESC NULLS LAST, delivery DESC, value_number NULLS LAST, value_text NULLS LAST"
 """Of the records for one key, the first in this order counts. So a timed label outranks an untimed one."""
+NO_IDS = "SELECT '' AS id WHERE FALSE"
+"""As a `repeated` query, it spares the engine the planning of all that is done to repeated ids."""
 
 _GROUP = "window_index, compared, served_by, versions, version, served, sample_rate"
 _ANSWER = "id, window_index, time_us, version, value_number, value_text, weight, sample_rate"
@@ -82,6 +84,28 @@ def join_sql(rules: EvidenceRules, scope: Scope, repeated: tuple[str, str] | Non
             true = Expression(f"{filled} {true.sql} END", true.text)
     in_scope = f"window_index BETWEEN {scope.first_window} AND {scope.last_window}"
     lag = f"{window_sql('t.time_us', rules.window_us)} - a.window_index"
+    answers = f"""
+  SELECT {_ANSWER}, COALESCE(label_id, id) AS label_key, NOT shadow AS served, FALSE AS compared,
+    '' AS served_by, '' AS versions
+  FROM dated d WHERE {in_scope}"""
+    if repeated_ids != NO_IDS:
+        answers += f""" AND NOT EXISTS (SELECT 1 FROM repeated_ids r WHERE r.id = d.id)
+  UNION ALL
+  SELECT {_ANSWER}, label_key, served, FALSE, '', '' FROM several WHERE {in_scope}
+  UNION ALL
+  SELECT s.id, s.window_index, s.time_us, o.version, o.value_number, o.value_text, s.weight, s.sample_rate,
+    s.label_key, FALSE, TRUE, s.version, s.versions
+  FROM several s JOIN latest o ON o.id = s.id WHERE s.served AND s.versions IS NOT NULL AND s.{in_scope}"""
+    truths = f"""
+  SELECT id, value_number, value_text, time_us FROM labels l
+  WHERE {known}"""
+    if repeated_labels != NO_IDS:
+        truths += f""" AND NOT EXISTS (SELECT 1 FROM repeated_labels r WHERE r.id = l.id)
+  UNION ALL
+  SELECT id, value_number, value_text, time_us FROM (
+    SELECT l.*, ROW_NUMBER() OVER (PARTITION BY id ORDER BY {LATEST_FIRST}) AS place
+    FROM labels l WHERE {known} AND EXISTS (SELECT 1 FROM repeated_labels r WHERE r.id = l.id)
+  ) ranked WHERE place = 1"""
     return f"""
 repeated_ids AS ({repeated_ids}),
 repeated_labels AS ({repeated_labels}),
@@ -109,25 +133,9 @@ several AS (
     ) = 1 AS served
   FROM latest l JOIN answered a ON a.id = l.id
 ),
-answers AS (
-  SELECT {_ANSWER}, COALESCE(label_id, id) AS label_key, NOT shadow AS served, FALSE AS compared,
-    '' AS served_by, '' AS versions
-  FROM dated d WHERE {in_scope} AND NOT EXISTS (SELECT 1 FROM repeated_ids r WHERE r.id = d.id)
-  UNION ALL
-  SELECT {_ANSWER}, label_key, served, FALSE, '', '' FROM several WHERE {in_scope}
-  UNION ALL
-  SELECT s.id, s.window_index, s.time_us, o.version, o.value_number, o.value_text, s.weight, s.sample_rate,
-    s.label_key, FALSE, TRUE, s.version, s.versions
-  FROM several s JOIN latest o ON o.id = s.id WHERE s.served AND s.versions IS NOT NULL AND s.{in_scope}
+answers AS ({answers}
 ),
-truths AS (
-  SELECT id, value_number, value_text, time_us FROM labels l
-  WHERE {known} AND NOT EXISTS (SELECT 1 FROM repeated_labels r WHERE r.id = l.id)
-  UNION ALL
-  SELECT id, value_number, value_text, time_us FROM (
-    SELECT l.*, ROW_NUMBER() OVER (PARTITION BY id ORDER BY {LATEST_FIRST}) AS place
-    FROM labels l WHERE {known} AND EXISTS (SELECT 1 FROM repeated_labels r WHERE r.id = l.id)
-  ) ranked WHERE place = 1
+truths AS ({truths}
 ),
 pairs AS (
   SELECT a.id, a.time_us, {_GROUP}, weight, t.id IS NOT NULL AS sent, {lag} AS lag,

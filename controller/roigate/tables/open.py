@@ -1,13 +1,10 @@
 """Opens a table of any kind, in one file or many."""
 
-import os
 import re
-import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
@@ -20,8 +17,7 @@ from roigate.tables.json_file import load_json
 from roigate.tables.merge import merged, with_partitions
 from roigate.tables.parquet_file import load_parquet
 from roigate.tables.parts import TablePart, parts_of
-
-_MB_PER_THREAD = 200
+from roigate.tables.scratch import scratch_database
 
 
 @contextmanager
@@ -39,31 +35,22 @@ def open_cells(
     With `parse`, plain numbers may lose their spelling, and `007` become `7`.
     """
     table = path if isinstance(path, TableFiles) else TableFiles(name, [TableFile(path, name)])
-    with tempfile.TemporaryDirectory(prefix="roigate-") as folder:
-        config: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": str(Path(folder, "spill")),
-        }
-        if memory_mb:
-            threads = max(min(memory_mb // _MB_PER_THREAD, os.cpu_count() or 1), 1)
-            config |= {"memory_limit": f"{memory_mb}MB", "threads": threads}
-        with closing(duckdb.connect(config=config)) as database:
-            try:
-                database.execute(
-                    f"SET enable_progress_bar=false; SET TimeZone={quoted(format.timezone)};"
-                    "CREATE MACRO fits(text, pattern) AS regexp_full_match(text, pattern)"
-                )
-                cells = Cells(database, name, format, [], unrelated=table.unrelated and len(table.files) > 1)
-                parts = parts_of(cells, table.files, Path(folder), expected)
-                loaded = (_load(cells, part, expected, parse) for part in parts)
-                yield with_partitions(next(loaded) if len(parts) == 1 else merged(loaded), expected)
-            except duckdb.Error as error:
-                copy = rf"{re.escape(folder)}/table-(\d+)"
-                cause = re.sub(copy, lambda found: table.files[int(found[1])].name, str(error))
-                cause = cause.partition("\n")[0][:300]
-                ours = isinstance(error, duckdb.OutOfMemoryException) or "No space left" in cause
-                raise (RoigateError if ours else InputError)(f"cannot read {name}: {cause}") from None
+    with scratch_database(memory_mb) as (database, folder):
+        try:
+            database.execute(
+                f"SET TimeZone={quoted(format.timezone)};"
+                "CREATE MACRO fits(text, pattern) AS regexp_full_match(text, pattern)"
+            )
+            cells = Cells(database, name, format, [], unrelated=table.unrelated and len(table.files) > 1)
+            parts = parts_of(cells, table.files, folder, expected)
+            loaded = (_load(cells, part, expected, parse) for part in parts)
+            yield with_partitions(next(loaded) if len(parts) == 1 else merged(loaded), expected)
+        except duckdb.Error as error:
+            copy = rf"{re.escape(str(folder))}/table-(\d+)"
+            cause = re.sub(copy, lambda found: table.files[int(found[1])].name, str(error))
+            cause = cause.partition("\n")[0][:300]
+            ours = isinstance(error, duckdb.OutOfMemoryException) or "No space left" in cause
+            raise (RoigateError if ours else InputError)(f"cannot read {name}: {cause}") from None
 
 
 def _load(cells: Cells, part: TablePart, expected: Collection[str], parse: bool) -> Cells:

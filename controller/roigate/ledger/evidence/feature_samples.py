@@ -15,7 +15,7 @@ from sqlalchemy import BigInteger, Connection, bindparam, delete, literal, selec
 from roigate.domain.calendar import window_of, window_start
 from roigate.domain.records import EARLIEST
 from roigate.evidence.join import EvidenceRules
-from roigate.evidence.query import Scope, join_sql, window_sql
+from roigate.evidence.query import Scope, window_sql
 from roigate.ledger.evidence.rows.days import windows_of_day
 from roigate.ledger.evidence.rows.keys import key_sql, keys_of
 from roigate.ledger.evidence.rows.workspace import Workspace
@@ -38,9 +38,15 @@ _TRIM = delete(feature_samples).where(*_IN_WINDOW, _COLUMNS.rank > _LAST_PLACE.s
 
 
 def sample_windows(
-    connection: Connection, stream: int, work: Workspace, rules: EvidenceRules, scope: Scope, last_day: int
+    connection: Connection,
+    stream: int,
+    work: Workspace,
+    rules: EvidenceRules,
+    scope: Scope,
+    joined: str,
+    last_day: int,
 ) -> dict[int, bytes]:
-    """By window, JSON for `EvidenceReader.features`, from the workspace's `predictions` and `labels`."""
+    """By window, JSON for `EvidenceReader.features`. `joined` is the `join_sql` of the workspace."""
     in_scope = _COLUMNS.number.between(scope.first_window, scope.last_window)
     ranks = connection.scalars(select(_COLUMNS.rank).where(_COLUMNS.stream == stream, in_scope)).all()
     last = min(windows_of_day(last_day, rules.window_us)[1], scope.last_window)
@@ -55,13 +61,13 @@ def sample_windows(
     if ranks:
         work.database.register("with_features", {"key": np.array(ranks, np.uint64)})
         keys += " UNION ALL FROM with_features"
-    work.database.execute(f"CREATE OR REPLACE TABLE sampled AS FROM predictions WHERE key IN ({keys})")
-    label_keys = f"SELECT coalesce({key_sql('label_id')}, key) FROM sampled"
+    label_keys = f"SELECT coalesce({key_sql('label_id')}, key) FROM predictions"
     row = f"json_array({key_sql('id')}, version, said_number, said_text, true_number, true_text)"
     found = work.rows(
-        f"WITH predictions AS (FROM sampled), labels AS (FROM main.labels WHERE key IN ({label_keys})), "
-        f"{join_sql(rules, scope)} SELECT window_index, '[' || string_agg({row}) || ']' FROM pairs "
-        "WHERE served GROUP BY window_index"
+        f"WITH predictions AS MATERIALIZED (FROM main.predictions WHERE key IN ({keys})), "
+        f"labels AS (FROM main.labels WHERE key IN ({label_keys})), {joined} "
+        f"SELECT window_index, '[' || string_agg({row}) || ']' FROM pairs "
+        "WHERE served AND id IN (SELECT id FROM predictions) GROUP BY window_index"
     )
     return {number: body.encode() for number, body in found}
 

@@ -10,7 +10,7 @@ from roigate.domain.calendar import ORIGIN
 from roigate.domain.records import Label, Prediction
 from roigate.evidence.classes import Classes
 from roigate.evidence.join import EvidenceRules
-from roigate.evidence.query import Scope
+from roigate.evidence.query import NO_IDS, Scope, join_sql
 from roigate.evidence.query_sums import window_sums
 from roigate.evidence.values import Value
 from roigate.ledger.evidence.rows.packing import pack_labels, pack_predictions
@@ -36,6 +36,6 @@ def mean_losses(
             pack_labels(labels, lambda keys: np.zeros(len(keys), np.int64), 0, 0),
         ):
             work.database.execute(f"CREATE VIEW {segment.kind} AS {work.scan(segment.kind, [segment])}")
-        sums = window_sums(run_query(work, rules, scope))
+        sums = window_sums(run_query(work, rules, scope, join_sql(rules, scope, (NO_IDS, NO_IDS))))
     tallies = [sums[number].own["v", True, 1.0] for number in range(len(groups))]
     return [fsum(t.losses["v"]) / fsum(t.labelled_weight) if t.labelled_weight else None for t in tallies]

@@ -112,6 +112,8 @@ def _write_parts(
     folder: Path,
 ) -> list[Path]:
     """One file for each part. COPY with PARTITION_BY takes twice as long."""
+    from roigate.tables.scratch import second_connection
+
     database.register("filed", {"day": days, "part": parts})
     columns = ", ".join("filed.day" if name == "day" else name for name in COLUMNS[kind])
     database.execute(f"CREATE TABLE parted AS SELECT {columns}, part FROM {table} POSITIONAL JOIN filed")
@@ -120,7 +122,7 @@ def _write_parts(
 
     def write(part: int) -> Path:
         path = folder / f"{part}.parquet"
-        with database.cursor() as cursor:
+        with second_connection(database) as cursor:
             cursor.execute(
                 f"COPY (SELECT * EXCLUDE part FROM parted WHERE part = {part}) TO {literal(str(path))} "
                 "(DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false)"

@@ -12,7 +12,7 @@ from roigate.domain.calendar import last_due_window
 from roigate.domain.errors import InputError
 from roigate.evidence.classes import Classes, class_fault, decode_classes
 from roigate.evidence.join import EvidenceRules
-from roigate.evidence.query import LABELLED, Scope, join_sql, sums_sql
+from roigate.evidence.query import LABELLED, NO_IDS, Scope, join_sql, sums_sql
 from roigate.evidence.query_sums import window_sums
 from roigate.evidence.sums import Sums
 from roigate.ledger.evidence.feature_samples import sample_windows
@@ -23,6 +23,9 @@ from roigate.ledger.evidence.rows.recheck import recheck
 from roigate.ledger.evidence.rows.segments import ROW_KINDS, RowKind, Segments
 from roigate.ledger.evidence.rows.workspace import Workspace, workspace
 from roigate.ledger.transaction import SqlTransaction
+
+_JOINED_ONCE_ROWS = 100_000
+"""Up to here, keeping the pairs costs less than planning the join again for the samples."""
 
 
 @dataclass
@@ -69,8 +72,12 @@ def sum_changes(
             spans = _runs([windows_of_day(day, rules.window_us) for day in days])
             scope = replace(scope, first_window=spans[0][0], last_window=spans[-1][1])
             repeated = open_days(work, store, sharing_a_window(days, rules.window_us), committed)
-            sums = window_sums(run_query(work, rules, scope, repeated))
-            samples = sample_windows(tx.connection, stream.number, work, rules, scope, max(kept))
+            joined = join_sql(rules, scope, repeated)
+            if sum(each.rows for each in store.of_days("predictions", days)) <= _JOINED_ONCE_ROWS:
+                work.database.execute(f"CREATE OR REPLACE TABLE few_pairs AS WITH {joined} FROM pairs")
+                joined = "pairs AS (FROM few_pairs)"
+            sums = window_sums(run_query(work, rules, scope, joined))
+            samples = sample_windows(tx.connection, stream.number, work, rules, scope, joined, max(kept))
             # Rows of other days were read for the sake of their ids, and are not the whole of their windows.
             whole = {n for n in sums if any(first <= n <= last for first, last in spans)}
             summed.spans += spans
@@ -98,17 +105,16 @@ def open_days(
         bodies = work.stored(store, store.of_days(kind, wanted))
         work.database.execute(f"CREATE OR REPLACE VIEW {kind} AS {work.scan(kind, bodies, wanted)}")
         keys = keys_in(own if kind == "predictions" and wanted <= set(days) else entries(kind, wanted))
-        keys = distinct(keys[1:][keys[1:] == keys[:-1]])
-        work.database.register(f"repeated_{kind}_keys", {"key": keys})
-        shared = f"key IN (FROM repeated_{kind}_keys)" if len(keys) else "FALSE"
-        repeated.append(f"SELECT DISTINCT id FROM {kind} WHERE {shared}")
+        if len(keys := distinct(keys[1:][keys[1:] == keys[:-1]])):
+            work.database.register(f"repeated_{kind}_keys", {"key": keys})
+            repeated.append(f"SELECT DISTINCT id FROM {kind} WHERE key IN (FROM repeated_{kind}_keys)")
+        else:
+            repeated.append(NO_IDS)
     return repeated[0], repeated[1]
 
 
-def run_query(
-    work: Workspace, rules: EvidenceRules, scope: Scope, repeated: tuple[str, str] | None = None
-) -> list[Any]:
-    joined = join_sql(rules, scope, repeated)
+def run_query(work: Workspace, rules: EvidenceRules, scope: Scope, joined: str) -> list[Any]:
+    """`joined` defines `pairs`, as `join_sql` does."""
     if rules.loss.kind != "plugin":
         return work.rows(f"WITH {joined}, {sums_sql(rules, scope)}")
     work.database.execute(f"CREATE OR REPLACE TABLE joined AS WITH {joined} FROM pairs")

@@ -1,9 +1,8 @@
 """A DuckDB database in a temporary folder, in which segments can be read as tables."""
 
-import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,7 +32,7 @@ COLUMNS: dict[RowKind, dict[str, str]] = {
 }
 _SAME_IN_ALL_ROWS = ("delivery", "received_day", "sample_rate")
 """A line of JSON gives these once."""
-_MEMORY_MB, _MAX_THREADS = 400, 2
+_MEMORY_MB = 400
 
 
 class Workspace:
@@ -99,22 +98,15 @@ class Workspace:
 
 
 @contextmanager
-def workspace() -> Iterator[Workspace]:
+def workspace(memory_mb: int = _MEMORY_MB, *, ordered: bool = True) -> Iterator[Workspace]:
     """Its memory is bounded: what does not fit goes to the folder."""
     import duckdb
 
+    from roigate.tables.scratch import scratch_database
+
     try:
-        with tempfile.TemporaryDirectory(prefix="roigate-") as folder:
-            config: dict[str, Any] = {
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "temp_directory": str(Path(folder, "spill")),
-                "memory_limit": f"{_MEMORY_MB}MB",
-                "threads": min(os.cpu_count() or 1, _MAX_THREADS),
-            }
-            with closing(duckdb.connect(config=config)) as database:
-                database.execute("SET enable_progress_bar = false")
-                yield Workspace(database, Path(folder))
+        with scratch_database(memory_mb, ordered=ordered) as (database, folder):
+            yield Workspace(database, folder)
     except (duckdb.IOException, duckdb.OutOfMemoryException, OSError) as error:
         cause = str(error).partition("\n")[0][:300]
         raise TemporaryError(f"cannot work on raw rows in {tempfile.gettempdir()}: {cause}") from None
