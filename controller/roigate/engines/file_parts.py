@@ -8,11 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import msgspec
 
 from roigate.domain.settings.records import RecordSettings
-from roigate.engines.tidy_files import tidy_query
 from roigate.evidence.expressions import literal
 from roigate.evidence.join import EvidenceRules, micros
 from roigate.evidence.record_table import RecordTable
@@ -108,25 +106,10 @@ class PartCache:
 
     def _convert(self, part: FilePart, listing: TableListing, folder: Path) -> None:
         with listing.opened(list(part.files)) as table:
-            rest = [
-                file
-                for number, file in enumerate(table.files)
-                if not self._copy_tidy(part.kind, file, folder / str(number))
-            ]
-            if rest:
-                self._copy_any(part.kind, TableFiles(table.name if rest[1:] else rest[0].name, rest), folder)
+            name = table.name if table.files[1:] else table.files[0].name
+            self._copy_rows(part.kind, TableFiles(name, table.files), folder)
 
-    def _copy_tidy(self, kind: RowKind, file: TableFile, target: Path) -> bool:
-        database = self._work.database
-        database.execute(f"SET TimeZone = {literal(self._settings.format.timezone)}")
-        try:
-            if query := tidy_query(database, file, kind, self._settings, self._rules.loss):
-                database.execute(_copy(kind, query, target))
-        except duckdb.Error:
-            target.unlink(missing_ok=True)
-        return target.exists()
-
-    def _copy_any(self, kind: RowKind, files: TableFiles, folder: Path) -> None:
+    def _copy_rows(self, kind: RowKind, files: TableFiles, folder: Path) -> None:
         lines, loss = folder / "records.json", self._rules.loss
         with lines.open("wb") as records:
             file = RecordFile(files, kind, self._settings, loss, memory_mb=MEMORY_MB, mend=_MEND)

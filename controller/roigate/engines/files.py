@@ -16,7 +16,7 @@ from roigate.domain.settings.records import RecordSettings
 from roigate.engines.base import SCORE_COLUMNS, Engine, Span, matches_query
 from roigate.engines.file_parts import COLUMNS, MEMORY_MB, FilePart, PartCache, TableListing, grouped
 from roigate.evidence.join import MICROSECOND, EvidenceRules, micros
-from roigate.evidence.query import Scope, join_sql
+from roigate.evidence.query import NO_IDS, Scope, join_sql
 from roigate.ledger.evidence.rows.keys import key_sql
 from roigate.ledger.evidence.rows.segments import ROW_KINDS, RowKind
 from roigate.ledger.evidence.rows.summing import run_query
@@ -118,17 +118,21 @@ class FileEngine(Engine):
 
     def repeated(self, relations: str) -> tuple[str, str]:
         """Hashes are quicker to count than ids, and each query is spared the counting."""
+        queries = []
         for kind in ROW_KINDS:
             self._work.database.execute(
                 f"CREATE OR REPLACE TABLE twice_{kind} AS WITH {relations} "
                 f"SELECT hash(id) AS key FROM {kind} GROUP BY key HAVING count(*) > 1"
             )
-            some = "TRUE" if self.rows(f"FROM twice_{kind} LIMIT 1") else "FALSE"
+            if not self.rows(f"FROM twice_{kind} LIMIT 1"):
+                queries.append(NO_IDS)
+                continue
             self._work.database.execute(
                 f"CREATE OR REPLACE TABLE twice_{kind} AS WITH {relations} "
-                f"SELECT DISTINCT id FROM {kind} WHERE {some} AND hash(id) IN (FROM twice_{kind})"
+                f"SELECT DISTINCT id FROM {kind} WHERE hash(id) IN (FROM twice_{kind})"
             )
-        return "SELECT id FROM twice_predictions", "SELECT id FROM twice_labels"
+            queries.append(f"SELECT id FROM twice_{kind}")
+        return queries[0], queries[1]
 
     def plugin_sums(self, relations: str, scope: Scope) -> list[Any]:
         for kind in ROW_KINDS:

@@ -19,7 +19,12 @@ class RecordTable:
     """The rows of each value, where the loss takes classes."""
     first_seen: dict[tuple[str | None, bool], int] = field(default_factory=dict)
     """The earliest `time_us` by version, and whether as a shadow."""
-    has_features: bool = False
+    constants: dict[str, str] = field(default_factory=dict)
+    """SQL for the columns that the file does not have, and that are therefore the same in all rows."""
+
+    @property
+    def has_features(self) -> bool:
+        return "features" not in self.constants
 
     def __len__(self) -> int:
         return self.rows

@@ -1,13 +1,14 @@
 """Loads a CSV file. Blank rows, comments, rules, repeated headers and a closing total are not data."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 import duckdb
 
 from roigate.domain.errors import InputError
-from roigate.tables.cells import Cells, quoted
+from roigate.tables.cells import Cells, Unloaded, quoted
 from roigate.tables.csv_header import Header, with_tabs
 from roigate.tables.decode import MAX_LINE, PlainFile
 
@@ -27,6 +28,21 @@ def read_lines(path: Path, types: dict[str, str], options: str) -> str:
     )
 
 
+def view_csv(cells: Cells, plain: PlainFile, header: Header, load: Callable[[], Cells]) -> Cells:
+    """Leave the file unloaded, on the assumption that each line below the header is a whole row of data."""
+    cells.check_width(len(header.names))
+    named = {f"f{at}": name for at, name in enumerate(header.names) if name}
+    fields = [f"f{at}" for at in range(len(header.names))]
+    _blank_out(plain.path, header.last_line)
+    options = f"{_dialect(header)}, skip={header.last_line}, nullstr=chr(1)"
+    source = read_lines(plain.path, dict.fromkeys(fields, "VARCHAR"), options)
+    columns = ", ".join(f"{field} AS c{at}" for at, field in enumerate(named))
+    cells.database.execute(f"CREATE VIEW cells AS SELECT NULL::VARCHAR AS fault, {columns}, * FROM {source}")
+    untidy = [_is_filler(fields, named), _is_total(next(iter(named))), f"{list(named)[-1]} IS NULL"]
+    unloaded = Unloaded(header.last_line + 1, plain.lines - header.last_line, load, untidy)
+    return replace(cells, names=list(named.values()), delimiter=header.delimiter, unloaded=unloaded)
+
+
 def load_csv(cells: Cells, plain: PlainFile, header: Header, parse: bool) -> Cells:
     cells.check_width(len(header.names))
     named = {f"f{at}": name for at, name in enumerate(header.names) if name}
@@ -35,7 +51,7 @@ def load_csv(cells: Cells, plain: PlainFile, header: Header, parse: bool) -> Cel
         _replace_gaps(plain.path, header)
     _blank_out(plain.path, header.last_line)
     cells = replace(cells, names=list(named.values()), delimiter=header.delimiter)
-    options = f"delim={quoted(header.delimiter)}, quote='\"', escape='\"', parallel={not plain.quotes}"
+    options = f"{_dialect(header)}, parallel={not plain.quotes}"
     if parse and (tidy := _load_tidy(cells, plain, header, options)):
         return tidy
     # An empty field is '', so that NULL shows a row that is too short.
@@ -68,6 +84,10 @@ def load_csv(cells: Cells, plain: PlainFile, header: Header, parse: bool) -> Cel
         f"FROM fields WHERE {below}"
     )
     return cells
+
+
+def _dialect(header: Header) -> str:
+    return f"delim={quoted(header.delimiter)}, quote='\"', escape='\"'"
 
 
 def _load_tidy(cells: Cells, plain: PlainFile, header: Header, options: str) -> Cells | None:
@@ -108,7 +128,11 @@ def _has_decimal_points(header: Header, decimal: str | None) -> bool:
 
 
 def _is_total(field: str) -> str:
-    return f"({field} >= 'A' AND fits({field}, '(?i)(grand )?(totals?|sum):?\\s*'))"
+    # Most cells are spared the pattern.
+    starts = " OR ".join(
+        f"{field} >= '{low}' AND {field} < '{high}'" for low, high in ("su", "gh", "SU", "GH")
+    )
+    return f"(CASE WHEN {starts} THEN fits({field}, '(?i)(grand )?(totals?|sum):?\\s*') ELSE false END)"
 
 
 def _replace_gaps(path: Path, header: Header) -> None:
@@ -137,17 +161,22 @@ def _line_of_row(cells: Cells, fields: list[str], lines: int) -> str:
     return f"rowid + 1 + coalesce(sum({breaks}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0)"
 
 
-def _not_data(cells: Cells, fields: list[str], named: dict[str, str]) -> str:
-    first, last = next(iter(named)), list(named)[-1]
+def _is_filler(fields: list[str], named: dict[str, str]) -> str:
+    """A blank row, a rule, a comment or a repeated header."""
+    last = list(named)[-1]
     blank = f"fits(concat({', '.join(fields)}), '[\\s\\xa0\\x1a=_-]*')"
     comment = f"starts_with(f0, '#') AND (starts_with(f0, '# ') OR coalesce({last}, '') = '')"
     header = " AND ".join(f"trim({field}) = {quoted(name)}" for field, name in list(named.items())[:8])
     # Most rows start with a digit or a letter, and are spared the tests.
-    skipped = (
+    return (
         f"CASE WHEN f0 >= '0' AND f0 < '{{' AND NOT (f0 >= '=' AND f0 < '>' OR f0 >= '_' AND f0 < '`') "
         f"AND NOT starts_with(f0, {quoted(named.get('f0', ''))}) THEN false "
         f"ELSE coalesce({blank} OR ({comment}) OR ({header}), false) END"
     )
+
+
+def _not_data(cells: Cells, fields: list[str], named: dict[str, str]) -> str:
+    first, skipped = next(iter(named)), _is_filler(fields, named)
     total = cells.one(f"SELECT min(rowid), count(*) FROM fields WHERE {_is_total(first)}")
     if total and total[1] == 1 and not cells.one(f"FROM fields WHERE rowid > {total[0]} AND NOT ({skipped})"):
         return f"rowid = {total[0]} OR {skipped}"

@@ -1,7 +1,7 @@
 """Makes one table of parts whose columns differ, and adds the columns that partition folders give."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from roigate.domain.errors import InputError
@@ -55,11 +55,19 @@ def merged(parts: Iterable[Cells]) -> Cells:
     )
 
 
+def partition_keys(starts: Sequence[Start], expected: Collection[str]) -> list[str]:
+    """The `expected` columns that folders give."""
+    wanted = {folded(name) for each in expected for name in (each, *each.replace("|", "+").split("+"))}
+    return sorted(wanted.intersection(key for partitions in _partitions(starts) for key in partitions))
+
+
+def _partitions(starts: Sequence[Start]) -> list[dict[str, str | None]]:
+    return [{folded(key): value for key, value in each.file.partitions.items()} for each in starts]
+
+
 def with_partitions(cells: Cells, expected: Collection[str]) -> Cells:
     """Only `expected` columns are added, since each costs a copy. A value in the file itself comes first."""
-    wanted = {folded(name) for each in expected for name in (each, *each.replace("|", "+").split("+"))}
-    found = [{folded(key): value for key, value in each.file.partitions.items()} for each in cells.starts]
-    keys = sorted(wanted.intersection(key for partitions in found for key in partitions))
+    found, keys = _partitions(cells.starts), partition_keys(cells.starts, expected)
     if not keys:
         return cells
     names, own = list(cells.names), [folded(name) for name in cells.names]

@@ -60,9 +60,8 @@ class Numbers:
         ambiguous = "false"
         if cell in {f"c{at}" for at in self.cells.doubles - self.cells.float32s}:
             value = plain = f"d{cell[1:]}"
-        elif self.points_are_decimal and not self.cells.one(
-            "SELECT 1 FROM cells "
-            f"WHERE CASE WHEN {plain} IS NULL THEN NOT {missing} ELSE contains({cell}, '_') END"
+        elif self.points_are_decimal and not self.cells.has_row(
+            f"CASE WHEN {plain} IS NULL THEN NOT {missing} ELSE contains({cell}, '_') END"
         ):
             value = plain
         else:

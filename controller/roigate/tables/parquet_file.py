@@ -1,14 +1,24 @@
 """Loads Parquet files that have one schema."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import accumulate
 
-from roigate.tables.cells import Cells
+from roigate.tables.cells import Cells, Unloaded
 from roigate.tables.parts import TablePart
 
 _NUMERIC = re.compile("DOUBLE|FLOAT|U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 _SMALL_BYTES = 1 << 20
+
+
+def view_parquet(cells: Cells, part: TablePart, load: Callable[[], Cells]) -> Cells:
+    """Leave the files unloaded."""
+    cells = load_parquet(cells, part, False)
+    ((rows,),) = cells.database.execute(
+        f"SELECT sum(num_rows) FROM parquet_file_metadata({part.listed})"
+    ).fetchall()
+    return replace(cells, unloaded=Unloaded(1, rows, load))
 
 
 def load_parquet(cells: Cells, part: TablePart, parse: bool) -> Cells:

@@ -5,6 +5,7 @@ from roigate.tables.cells import Cells, quoted
 from roigate.tables.numbers import NO_VALUE, NumberSql, is_missing, trimmed
 
 ISO_TIME = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?"
+_USUAL = "____-__-_____:__:__"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
 _NAMED = r"\d\d?\.?[ -][a-z]{3,9}\.?,?[ -](?:\d{4}|\d\d)|[a-z]{3,9}\.? \d\d?,? \d{4}"
@@ -36,6 +37,11 @@ def time_reading(cells: Cells, cell: str) -> NumberSql:
     fault = quoted("is not a time. Write it as 2025-03-31T14:00:00Z, or set --date-format")
     if cell in {f"c{at}" for at in cells.times}:
         value = f"t{cell[1:]}::TIMESTAMPTZ"
+        if format.timezone == "UTC":
+            own = f"CASE WHEN typeof(t{cell[1:]}) = 'TIMESTAMP' THEN epoch_us(t{cell[1:]})"
+            return NumberSql(
+                f"make_timestamp({own} ELSE epoch_us({value}) END)", f"t{cell[1:]} IS NULL", fault
+            )
     elif format.date_format == "epoch":
         value, fault = _since_1970(text), quoted("is not a count of seconds, or a finer unit, since 1970")
     elif format.date_format == "excel":
@@ -48,25 +54,33 @@ def time_reading(cells: Cells, cell: str) -> NumberSql:
     else:
         value = f"try_cast({cell} AS TIMESTAMPTZ)"
         # LIKE is three times as fast as the pattern, and settles the most usual spellings.
-        usual = f"{cell} LIKE '____-__-_____:__:__Z' OR {cell} LIKE '____-__-_____:__:__'"
+        usual = f"{cell} LIKE '{_USUAL}Z' OR {cell} LIKE '{_USUAL}'"
         other = (
             f"CASE WHEN {usual} THEN false WHEN fits({cell}, '{ISO_TIME}') THEN false ELSE NOT {missing} END"
         )
-        if cells.one(f"SELECT 1 FROM cells WHERE {other}"):
-            order = format.date_order or _order_in(cells, text)
-            if _are_clocks(cells, text, missing, order):
-                return NumberSql("NULL::TIMESTAMP", missing, quoted(_NO_DAY))
-            iso = f"CASE WHEN fits({cell}, '{ISO_TIME}') THEN {value} END"
-            value = f"coalesce({iso}, {_counted(text)}, {_zoned(cells, text, order)})"
-            fault = (
-                f"CASE WHEN {order is None} AND fits({text}, '{_YEAR_LAST}([T, ].*)?') THEN 'may have the "
-                "day or the month first; set --date-order dmy or mdy (`date_order` in the config)' "
-                f"WHEN fits({text}, {quoted(DATE_OR_COUNT)}) THEN {quoted(_DATE_OR_COUNT)} "
-                f"WHEN fits({text}, {quoted('.*:.*' + _ZONE)}) "
-                f"AND {_written(_without_zone(text), order)} IS NOT NULL THEN {quoted(_UNKNOWN_ZONE)} "
-                f"WHEN fits({text}, '\\d{{5}}([.,]\\d+)?') THEN 'is not a time. If it counts days as "
-                f"spreadsheets do, set --date-format excel' ELSE {fault} END"
+        if not cells.has_row(other):
+            # A zone's rules are slow, and times in UTC need none.
+            in_utc = f"ends_with({cell}, 'Z')"
+            if format.timezone == "UTC":
+                in_utc += f" OR strlen({cell}) = {len(_USUAL)} AND {cell} LIKE '%:__:__'"
+            plain = (
+                f"CASE WHEN {in_utc} THEN epoch_us(try_cast({cell} AS TIMESTAMP)) ELSE epoch_us({value}) END"
             )
+            return NumberSql(f"make_timestamp({plain})", missing, fault)
+        order = format.date_order or _order_in(cells, text)
+        if _are_clocks(cells, text, missing, order):
+            return NumberSql("NULL::TIMESTAMP", missing, quoted(_NO_DAY))
+        iso = f"CASE WHEN fits({cell}, '{ISO_TIME}') THEN {value} END"
+        value = f"coalesce({iso}, {_counted(text)}, {_zoned(cells, text, order)})"
+        fault = (
+            f"CASE WHEN {order is None} AND fits({text}, '{_YEAR_LAST}([T, ].*)?') THEN 'may have the "
+            "day or the month first; set --date-order dmy or mdy (`date_order` in the config)' "
+            f"WHEN fits({text}, {quoted(DATE_OR_COUNT)}) THEN {quoted(_DATE_OR_COUNT)} "
+            f"WHEN fits({text}, {quoted('.*:.*' + _ZONE)}) "
+            f"AND {_written(_without_zone(text), order)} IS NOT NULL THEN {quoted(_UNKNOWN_ZONE)} "
+            f"WHEN fits({text}, '\\d{{5}}([.,]\\d+)?') THEN 'is not a time. If it counts days as "
+            f"spreadsheets do, set --date-format excel' ELSE {fault} END"
+        )
     return NumberSql(f"make_timestamp(epoch_us({value}))", missing, fault)
 
 

@@ -62,8 +62,11 @@ def plain_rows(cells: Cells, kind: Kind, fields: Collection[str], loss: Loss) ->
         ).fetchall():
             values[other or one] += count
     first_seen = {(row[0], row[1]): row[2] for row in found if kind == "predictions"}
+    constants = {name: sql for name, sql in _DEFAULTS.items() if name not in fields and name != "time"}
+    constants |= {} if "time" in fields else {"time_us": "NULL::BIGINT"}
+    constants |= {} if loss.takes_classes(field) else {"value_text": text}
     last_line = max((row[4] or 0 for row in found), default=0)
-    return RecordTable(cells.database, query, rows, last_line, values, first_seen, "features" in fields)
+    return RecordTable(cells.database, query, rows, last_line, values, first_seen, constants)
 
 
 def _values(cells: Cells, field: str, loss: Loss) -> tuple[str, str, str, str]:

@@ -1,7 +1,7 @@
 """Reads a file of records in checked batches, in memory that does not grow with the file."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -52,10 +52,13 @@ class RecordFile:
         expected = [names.get(name, name) for name in RECORD_TYPES[self.kind].__struct_fields__]
         expected += self.settings.features if self.kind == "predictions" else ()
         source, versions, good = self.name or str(self.path), set[str | None](), 0
-        with open_cells(self.path, source, self.settings.format, expected, memory_mb=self.memory_mb) as cells:
+        format = self.settings.format
+        with open_cells(
+            self.path, source, format, expected, memory_mb=self.memory_mb, one_pass=True
+        ) as cells:
             if not cells.names and not cells.one("FROM cells"):
                 return
-            fields, rows = self._check_cells(cells, names)
+            cells, fields, rows = self._check_cells(cells, names)
             table, rest = None, "checked"
             if rows > MAX_RECORDS and self.kind in ("predictions", "labels"):
                 table, rest = plain_rows(cells, self.kind, fields, self.loss), "doubtful"
@@ -80,10 +83,7 @@ class RecordFile:
         if self.skipped and not good:
             raise InputError(f"{source} has no good row. {self.first_faults[0]}")
 
-    def _check_cells(self, cells: Cells, names: Mapping[str, str]) -> tuple[list[str], int]:
-        """Makes the table `checked`: each row's line, fault and fields. Returns the fields, and its size."""
-        if not cells.names:
-            raise InputError(f"{cells.name} holds no JSON object with a field in it")
+    def _fields(self, cells: Cells, names: Mapping[str, str]) -> dict[str, Field]:
         reader = Fields(cells, self.kind, names, self.loss)
         found: dict[str, Field] = {}
         for name in RECORD_TYPES[self.kind].__struct_fields__:
@@ -92,18 +92,30 @@ class RecordFile:
             elif read := reader.read(name, name in required_fields(self.kind)):
                 found[name] = read
         self.unused_columns = [name for name in cells.names if name not in reader.used]
-        absent = {name: each.absent for name, each in found.items()}
         if "label" in found and not self.loss.takes_classes("label"):
             cell, marks = named_cell(cells, names.get("label", "label"), set()), tuple(sorted(UNKNOWN_MARKS))
-            absent["label"] = f"CASE WHEN NOT {is_missing(str(cell), marks)} THEN {absent['label']} END"
-        values = ", ".join(f"{each.value} AS v_{name}" for name, each in found.items())
-        why = ", ".join(f"CASE WHEN v_{name} IS NULL THEN {fault} END" for name, fault in absent.items())
-        shown = ", ".join(f'coalesce(v_{name}, {_DEFAULTS.get(name, "NULL")}) AS "{name}"' for name in found)
-        ((rows,),) = cells.database.execute(
-            f"CREATE TABLE checked AS SELECT line, coalesce(fault, {why}) AS fault, {shown} "
-            f"FROM (SELECT *, {values} FROM cells)"
-        ).fetchall()
-        cells.database.execute("DROP TABLE IF EXISTS fields")
+            absent = f"CASE WHEN NOT {is_missing(str(cell), marks)} THEN {found['label'].absent} END"
+            found["label"] = replace(found["label"], absent=absent)
+        return found
+
+    def _check_cells(self, cells: Cells, names: Mapping[str, str]) -> tuple[Cells, list[str], int]:
+        """Makes `checked`: each row's line, fault and fields. Returns the cells, the fields and its size."""
+        if not cells.names:
+            raise InputError(f"{cells.name} holds no JSON object with a field in it")
+        found: dict[str, Field] = {}
+
+        def columns(cells: Cells) -> tuple[str, str]:
+            found.update(self._fields(cells, names))
+            values = ", ".join(f"{each.value} AS v_{name}" for name, each in found.items())
+            why = ", ".join(
+                f"CASE WHEN v_{name} IS NULL THEN {each.absent} END" for name, each in found.items()
+            )
+            shown = ", ".join(
+                f'coalesce(v_{name}, {_DEFAULTS.get(name, "NULL")}) AS "{name}"' for name in found
+            )
+            return values, f"coalesce(fault, {why}) AS fault, {shown}"
+
+        cells, rows = cells.store("checked", columns)
         bad = cells.database.execute(
             f"SELECT line, fault FROM checked WHERE fault IS NOT NULL ORDER BY line LIMIT {_FAULTS_SHOWN}"
         ).fetchall()
@@ -116,7 +128,7 @@ class RecordFile:
                 # Such rows are not bad, and skipping them would drop good evidence.
                 raise InputError(f"{cells.where(ambiguous[0])}: {ambiguous[1]}")
             self._refuse(cells, bad, count)
-        return list(found), rows
+        return cells, list(found), rows
 
     def _records(self, cells: Cells, batch: list[tuple[int, str]]) -> list[Record]:
         type, bad = RECORD_TYPES[self.kind], []

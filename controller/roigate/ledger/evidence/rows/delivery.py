@@ -22,6 +22,7 @@ from roigate.ledger.evidence.feature_samples import ROWS_PER_WINDOW, FeatureRow
 from roigate.ledger.evidence.rows.keys import DayNumbers, KeyIndex, Keys, key_sql
 from roigate.ledger.evidence.rows.packing import SLICE_ROWS, pack_labels, pack_predictions, pack_table
 from roigate.ledger.evidence.rows.segments import ROW_KINDS, NewSegment, RowKind
+from roigate.ledger.evidence.rows.workspace import COLUMNS
 
 
 @dataclass
@@ -54,29 +55,33 @@ class RowDelivery:
 
     def add_table(self, kind: RowKind, table: RecordTable, folder: Path) -> None:
         """`folder` takes the segments' files."""
-        database, columns, kept = table.database, "", "TRUE"
-        day = f"floor(time_us / {DAY_US})::BIGINT" if kind == "predictions" else "0"
+        database, kept, day = table.database, "TRUE", f"floor(time_us / {DAY_US})::BIGINT"
+        constants = table.constants | {
+            "delivery": f"{self.number}::BIGINT",
+            "received_day": f"{self.today}::BIGINT",
+        }
+        columns = {name: name for name in (*COLUMNS[kind], "features")} | {"key": key_sql("id"), "day": day}
         if kind == "predictions":
             renamed = self._renamed([name for name, _ in table.first_seen if name is not None])
             version = "".join(f" WHEN {literal(sent)} THEN {literal(name)}" for sent, name in renamed.items())
-            version = f"CASE version{version} ELSE version END" if renamed else "version"
-            columns = f", label_id, {version} AS version, shadow, weight, features, "
-            columns += f"{literal(self.rules.sample_rate)} AS sample_rate"
+            columns["version"] = f"CASE version{version} ELSE version END" if renamed else "version"
+            constants["sample_rate"] = literal(self.rules.sample_rate)
             kept = f"{day} NOT IN ({', '.join(map(str, self.closed_days))})" if self.closed_days else kept
             for (name, shadow), time_us in table.first_seen.items():
                 self._saw(renamed.get(name or "", name), shadow, time_us)
+        else:
+            constants["day"] = "0"
         self.classes.count(kind[:-1], table.values.items(), self.rules.loss)
+        varying = ", ".join(f"{sql} AS {name}" for name, sql in columns.items() if name not in constants)
         packed = 0
         for start in range(0, table.last_line, SLICE_ROWS):
             database.execute(
-                f"CREATE OR REPLACE TABLE slice AS SELECT {key_sql('id')} AS key, {day} AS day, id, time_us, "
-                f"value_number, value_text, {self.number}::BIGINT AS delivery, "
-                f"{self.today}::BIGINT AS received_day{columns} FROM ({table.query}) "
+                f"CREATE OR REPLACE TABLE slice AS SELECT {varying} FROM ({table.query}) "
                 f"WHERE line > {start} AND line <= {start + SLICE_ROWS} AND {kept}"
             )
             if table.has_features:
                 self._sample_slice(table)
-            new = pack_table(database, "slice", kind, self.filing, folder)
+            new = pack_table(database, "slice", kind, self.filing, folder, constants)
             self.segments[kind] += new
             packed += sum(each.rows for each in new)
         self.receipts[kind].add(Receipt(table.rows, expired=table.rows - packed))
@@ -133,6 +138,6 @@ class RowDelivery:
         rows = table.database.execute(
             "SELECT id, time_us, features FROM slice WHERE rowid IN ("
             f"SELECT unnest(min_by(rowid, key, {ROWS_PER_WINDOW})) FROM slice "
-            f"WHERE NOT shadow AND features <> '{{}}' GROUP BY {window})"
+            f"WHERE NOT {table.constants.get('shadow', 'shadow')} AND features <> '{{}}' GROUP BY {window})"
         ).fetchall()
         self.features += [(id, ORIGIN + us * MICROSECOND, msgspec.json.decode(text)) for id, us, text in rows]

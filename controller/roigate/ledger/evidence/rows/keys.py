@@ -29,7 +29,8 @@ def keys_of(ids: Iterable[str]) -> Keys:
 
 def key_sql(id: str) -> str:
     """The same in DuckDB. Its own `hash` is quicker, but may change from one release to the next."""
-    return f"(md5_number_lower({id}) >> {_SHIFT})"
+    # md5_number_lower() gives these bits too, but by way of text, which takes five times as long.
+    return f"(md5_number({id}) >> {64 + int(_SHIFT)})::UBIGINT"
 
 
 def entries_of(keys: Keys, days: DayNumbers, link: bool = False) -> Keys:

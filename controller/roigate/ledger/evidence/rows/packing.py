@@ -1,9 +1,10 @@
 """Makes segments: of records in Python, or of a table in DuckDB."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
@@ -24,6 +25,10 @@ Filing: TypeAlias = Callable[[Keys], DayNumbers]
 """Gives the day under which each label goes."""
 SLICE_ROWS = 1 << 20
 """As many as are worked on at once."""
+_PARQUET = (
+    "PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL -1, DICTIONARY_SIZE_LIMIT 2048, "
+    "WRITE_BLOOM_FILTER false"
+)
 IDENTITY_SQL = f"CASE WHEN shadow THEN xor(key, {key_sql('version')}) ELSE key END"
 """Predictions that share it may repeat or replace each other. A shadow does not share its served row's."""
 
@@ -74,13 +79,25 @@ def pack_labels(records: Sequence[Label], filing: Filing, delivery: int, today: 
 
 
 def pack_table(
-    database: "DuckDBPyConnection", table: str, kind: RowKind, filing: Filing, folder: Path
+    database: "DuckDBPyConnection",
+    table: str,
+    kind: RowKind,
+    filing: Filing,
+    folder: Path,
+    constants: Mapping[str, str] = MappingProxyType({}),
 ) -> list[NewSegment]:
-    """It uses up the table, which has the kind's COLUMNS. Each segment gets a run of days."""
+    """It uses up the table, which has the kind's COLUMNS. Each segment gets a run of days.
+
+    The table may lack the columns that are in `constants`, as SQL. They are dear to copy from table to table.
+    """
     wanted = "key, received_day"
     if kind == "predictions":
-        wanted += f", day, {IDENTITY_SQL} AS identity, coalesce({key_sql('label_id')}, key) AS label_key"
-    found: dict[str, NDArray[Any]] = database.execute(f"SELECT {wanted} FROM {table}").fetchnumpy()
+        label_key = f"CASE WHEN label_id IS NULL THEN key ELSE {key_sql('label_id')} END"
+        wanted += f", day, {IDENTITY_SQL} AS identity, {label_key} AS label_key"
+    whole = "".join(f", {sql} AS {name}" for name, sql in constants.items())
+    found: dict[str, NDArray[Any]] = database.execute(
+        f"SELECT {wanted} FROM (SELECT *{whole} FROM {table})"
+    ).fetchnumpy()
     keys = found["key"]
     if not len(keys):
         return []
@@ -91,7 +108,8 @@ def pack_table(
     numbers = np.empty(len(keys), np.int32)
     for number, rows in enumerate(parts):
         numbers[rows] = number
-    paths = _write_parts(database, table, kind, days, numbers, Path(tempfile.mkdtemp(dir=folder)))
+    columns = {name: "day" if name == "day" else constants.get(name, name) for name in COLUMNS[kind]}
+    paths = _write_parts(database, table, columns, days, numbers, Path(tempfile.mkdtemp(dir=folder)))
     segments = []
     for path, rows in zip(paths, parts, strict=True):
         own = keys[rows]
@@ -106,7 +124,7 @@ def pack_table(
 def _write_parts(
     database: "DuckDBPyConnection",
     table: str,
-    kind: RowKind,
+    columns: Mapping[str, str],
     days: DayNumbers,
     parts: NDArray[Any],
     folder: Path,
@@ -115,18 +133,16 @@ def _write_parts(
     from roigate.tables.scratch import second_connection
 
     database.register("filed", {"day": days, "part": parts})
-    columns = ", ".join("filed.day" if name == "day" else name for name in COLUMNS[kind])
-    database.execute(f"CREATE TABLE parted AS SELECT {columns}, part FROM {table} POSITIONAL JOIN filed")
+    varying = ", ".join(name for name, sql in columns.items() if name == sql != "day")
+    written = ", ".join(f"{sql} AS {name}" for name, sql in columns.items())
+    database.execute(f"CREATE TABLE parted AS SELECT {varying}, filed.* FROM {table} POSITIONAL JOIN filed")
     database.unregister("filed")
     database.execute(f"DROP TABLE {table}")
 
     def write(part: int) -> Path:
-        path = folder / f"{part}.parquet"
+        path, rows = folder / f"{part}.parquet", f"SELECT {written} FROM parted WHERE part = {part}"
         with second_connection(database) as cursor:
-            cursor.execute(
-                f"COPY (SELECT * EXCLUDE part FROM parted WHERE part = {part}) TO {literal(str(path))} "
-                "(DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false)"
-            ).fetchall()
+            cursor.execute(f"COPY ({rows}) TO {literal(str(path))} ({_PARQUET})").fetchall()
         return path
 
     with ThreadPoolExecutor(2) as pool:
