@@ -1,17 +1,34 @@
 """Jobs on Kubernetes. tests/integration runs these against the real control plane too."""
 
 import json
+import sys
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
+from roigate.control.jobs.score import open_score_jobs
 from roigate.control.tick import tick
 from roigate.domain.jobs import Outcome
+from roigate.domain.records import Label, Prediction
+from roigate.operations.backfill import plan_backfill
 from tests.launchers.campaign import Crash
 from tests.launchers.cloud import Fate
+from tests.launchers.fleet import config_text
 from tests.launchers.kubernetes.conftest import launch
-from tests.launchers.kubernetes.nodes import USD_PER_HOUR
+from tests.launchers.kubernetes.nodes import USD_PER_HOUR, train_table
+
+SCORE = """
+import csv, json, os, pathlib
+given, output = (pathlib.Path(os.environ[f"ROIGATE_{name}"]) for name in ("INPUT", "OUTPUT"))
+artifacts = {each["version"]: each["artifact"] for each in json.loads((given / "versions.json").read_text())}
+with (output / "predictions.csv").open("w") as file:
+    print("id,version,prediction", file=file)
+    for row in csv.DictReader((given / "rows.csv").open()):
+        answer = pathlib.Path(artifacts[row["version"]], "weights").read_text().strip()
+        print(row["id"], row["version"], answer, sep=",", file=file)
+"""
 
 
 def test_the_pod_has_what_the_config_asks_for(pods):
@@ -214,3 +231,25 @@ def test_score_inputs_and_artifacts_on_the_daemon_s_own_disk_are_carried_in(pods
     assert (weights, rows, addresses) == ("0.25", "id", artifacts[1:])
     assert Path(copy).is_relative_to(fleet.folder / "volume") and Path(copy, "w").read_text() == "0.25\n"
     assert fleet.finish(20).status == "succeeded" and not Path(copy).exists()
+
+
+def test_a_score_job_reads_an_earlier_pod_s_artifact_and_its_predictions_become_evidence(fleet, tmp_path):
+    train = json.dumps(["sh", "-c", 'echo 7 > "$ROIGATE_OUTPUT/weights"'])
+    score = train_table(tmp_path, f"command = {json.dumps([sys.executable, '-c', SCORE])}\nmemory_gib = 8")
+    made = fleet(config_text(train_table(tmp_path, f"command = {train}")) + f"[models.demand.score]\n{score}")
+    old, new = (made.retrain(minutes=20).version for _ in range(2))
+    time = made.cloud.now + timedelta(days=1)
+    made.cloud.wait(3 * 24 * 60)
+    app, now, ids = made.app, made.cloud.now, [f"order-{number}" for number in range(40)]
+    app.ingestor.put("demand", "predictions", [Prediction(id, time, new, 9.5) for id in ids], now)
+    app.ingestor.put("demand", "labels", [Label(id, 10) for id in ids], now)
+
+    open_score_jobs(made.controller, [plan_backfill(app, "demand", [old], 5, now)], now)
+    made.tick()
+    job = made.finish(20)
+    assert (job.kind, job.status, job.outcome.market) == ("score", "succeeded", "kubernetes")
+    assert job.cost_usd == pytest.approx(list(made.cloud.pods.values())[-1].usd())
+    with app.ledger.read() as tx:
+        (window,) = tx.trusted.windows("demand", app.config.models["demand"], made.cloud.now, limit=5).windows
+    assert (window.served, window.losses) == (new, {new: 40 * 0.5, old: 40 * 3})
+    assert [path.name for path in (tmp_path / "volume/jobs" / job.id).rglob("*.*")] == ["log.txt"]
