@@ -55,4 +55,5 @@ def drawn(page, title):
 
 
 def fits_the_screen(page):
+    page.wait_for_load_state()  # After a click, the text is there before the style sheet.
     return page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")

@@ -13,7 +13,9 @@ from roigate.operations import savings
 from roigate.operations.audit import audit_model
 from roigate.operations.fleet_cache import overview
 from roigate.operations.gate import ask_gate
+from roigate.operations.requests import request_retrain
 from roigate.operations.status import fleet_status, with_savings
+from roigate.reports.audit.savings import cell, sentence
 from roigate.wiring.app import utc_now
 from tests.site import DAY, START, model_table
 
@@ -75,6 +77,20 @@ def test_the_audit_judges_the_pace_that_roigate_keeps(site):
     assert (found.current_interval_from, found.current_interval_days) == ("roigate", pytest.approx(21, 0.01))
     assert found.best_interval_days == pytest.approx(13.4, rel=0.1)
     assert found.verdict != "slow-down" and found.savings == saved(s)
+
+
+def test_a_retrain_in_the_first_hour_is_no_pace_and_its_saving_has_no_range(site):
+    s = site(model_table(policy="never", more=WEEKLY, train="extra_usd = 47"), now=START + 2 * DAY)
+    s.deploy("v1", 2)
+    s.report({"v1": 100.0}, "v1", START + HOUR)
+    request_retrain(s.app, "demand", s.now)
+    s.tick()
+    s.workers.finish("succeeded")
+    s.tick(HOUR)
+    found = audit_model(s.app, "demand", s.now)
+    assert (found.current_interval_from, found.current_interval_days) == ("schedule", 7)
+    assert sentence(found.savings).startswith("Lost $50.00 against the schedule since")
+    assert "90%" not in sentence(found.savings) + cell(found.savings).note
 
 
 def test_recorded_costs_count_once_and_the_saving_may_be_negative(site):

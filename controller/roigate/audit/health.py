@@ -17,6 +17,8 @@ from roigate.domain.state import Incident
 from roigate_policies.money import usd
 
 MIN_COVERAGE = 0.5
+_USUAL_UNMATCHED = 0.01
+"""Any export has a few labels whose predictions lie just outside it."""
 _OVERRUN = timedelta(hours=24)
 """A job may wait this long for a cheap worker, on top of twice its timeout, before it counts as lost."""
 _TEMPORARY_GUARDS = ("training", "min-interval", "pause")
@@ -55,7 +57,7 @@ def label_findings(history: History, labels: LabelHealth) -> Iterator[AuditFindi
                 f"Only {labels.coverage:.1%} of rows have a label. They are taken to stand for the rest."
             )
             yield AuditFinding(kind="labels", message=message, brief=f"only {labels.coverage:.0%} labelled")
-    if labels.unmatched_labels:
+    if labels.unmatched_labels > _USUAL_UNMATCHED * fsum(window.labelled for window in history.windows):
         message = (
             f"No prediction matches {counted(labels.unmatched_labels, 'label')}. Check that the ids agree."
         )

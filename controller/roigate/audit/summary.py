@@ -149,7 +149,8 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
 
 def _why_not(found: ModelAudit, history: History) -> tuple[str, str]:
     if not found.labels.windows:
-        first = "There is no evidence yet: load predictions and labels, or losses, with `roigate ingest`."
+        load = "load predictions and labels, or losses, with `roigate ingest`"
+        first = f"There is no evidence yet: {'run `roigate sync`' if history.settings.tables else load}."
         return "", history.withheld or history.late_labels.note or first
     if found.staleness is None:
         cadence = history.cadence

@@ -5,7 +5,7 @@ from datetime import timedelta
 from itertools import pairwise
 from statistics import fmean
 
-from roigate.audit.history import MONTH, RECENT_RETRAINS, History
+from roigate.audit.history import MIN_RETRAINS, MONTH, RECENT_RETRAINS, History
 from roigate.audit.payments import paid_retrains
 from roigate.audit.results import IntervalSource, ModelAudit, Saving
 
@@ -55,6 +55,9 @@ def _own_pace(history: History, planned: float | None) -> float | None:
     times = [max(earlier, default=since), *(time for time in times if time >= since)]
     gaps = [(b - a) / length for a, b in pairwise(times) if b - a > timedelta(0)][-RECENT_RETRAINS:]
     waited = (history.now - times[-1]) / length
+    # A retrain or two in the first days, such as one to try the set-up, are no pace.
+    if len(gaps) < MIN_RETRAINS and planned and history.now - since <= planned * length:
+        return None
     if not gaps:
-        return waited if planned and history.now - since > planned * length else None
+        return waited if planned else None
     return fmean([*gaps, waited] if waited > fmean(gaps) else gaps)

@@ -69,7 +69,7 @@ def _print_fleet(fleet: "FleetStatus", *, whole: bool) -> None:
             each.condition + f" until {when(each.paused_until)}" * bool(each.paused_until),
             each.serving or "-",
             format_duration(fleet.time - each.trained_at) if each.trained_at else "-",
-            when(each.next_retrain),
+            "by " * each.next_by_max_age + when(each.next_retrain),
             dollars(each.month_usd),
         )
         for each in sorted(fleet.models, key=lambda each: each.urgency)

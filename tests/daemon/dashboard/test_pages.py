@@ -41,8 +41,8 @@ def test_the_fleet_shows_state_next_retrain_spend_and_saving(page, start):
     assert demand == [
         "demand",
         "watching",
-        "c\nnewest is 1d old",
-        "≈ in 2d\n2026-03-04 00:00",
+        "c\nnewest is 1 day old",
+        "≈ in 2 days\n2026-03-04 00:00",
         "$25.00",
         "no schedule",
     ]

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from urllib.parse import urlencode
 
-from roigate.domain.durations import format_duration
+from roigate.audit.history import DAY
+from roigate.audit.summary import span
 from roigate.domain.formatting import when
 from roigate.operations.fleet_cache import Earnings
 from roigate.operations.status import ModelStatus
@@ -46,7 +47,7 @@ def state(status: ModelStatus, *, noted: bool = False) -> Cell:
 
 
 def age(status: ModelStatus, now: datetime) -> str:
-    return f"newest is {format_duration(now - status.trained_at)} old" if status.trained_at else ""
+    return f"newest is {span((now - status.trained_at) / DAY)} old" if status.trained_at else ""
 
 
 def next_retrain(status: ModelStatus, now: datetime) -> Cell:
@@ -59,10 +60,10 @@ def next_retrain(status: ModelStatus, now: datetime) -> Cell:
         if status.state == "paused":
             return Cell("none while paused", tone="quiet")
         return Cell("none forecast" if status.state == "watching" else "not known", tone="quiet")
-    wait = status.next_retrain - now
-    text = f"in {format_duration(wait)}" if wait.total_seconds() > 0 else "due"
+    wait_days = (status.next_retrain - now) / DAY
+    text = f"in {span(wait_days)}" if wait_days > 0 else "due"
     if status.next_by_max_age and text != "due":
-        return Cell(f"within {format_duration(wait)}", note=f"max_age ends {status.next_retrain:%Y-%m-%d}")
+        return Cell(f"within {span(wait_days)}", note=f"max_age ends {status.next_retrain:%Y-%m-%d}")
     return Cell(text, estimated=text != "due", note=when(status.next_retrain))
 
 

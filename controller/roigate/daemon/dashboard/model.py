@@ -92,7 +92,8 @@ def _facts(status: ModelStatus, audit: ModelAudit, history: History) -> Facts:
         low, high = map(summary.span, audit.best_interval_range_days)
         told = audit.verdict != "cannot-tell"
         text, note = f"every {summary.span(audit.best_interval_days)}", f"90%: {low} to {high}"
-        best = Cell(text, estimated=True, note=note) if told else Cell("cannot tell", tone="quiet", note=note)
+        untold = Cell("cannot tell", tone="quiet", note="the audit below says why")
+        best = Cell(text, estimated=True, note=note) if told else untold
     return Facts(
         [
             Fact("Saved against the schedule", cells.saved(earned)),

@@ -92,7 +92,7 @@ def advised(kind: str, model: str, cause: str, *, can_promote: bool = True) -> T
         kind=kind,
         severity=severity,
         title=headline(kind),
-        cause=cause,
+        cause=f"{cause}." if cause[-1:].isalnum() or cause.endswith("'") else cause,
         next_step=f"{step}:" if verb else sentence(step),
         command=command(verb, model if verb in _FOR_A_MODEL else None) if verb else (),
     )

@@ -22,7 +22,13 @@ def sentence(savings: Savings) -> str:
     cash = f"{dollars(abs(savings.cash_usd))} {'less' if savings.cash_usd >= 0 else 'more'} was spent"
     if savings.total_usd is None or savings.loss_usd is None:
         return f"With {made} {since}, {cash}. {_missing(savings)}"
-    total = f"{'Saved' if savings.total_usd >= 0 else 'Lost'} about {roughly(abs(savings.total_usd))}"
+    verb = "Saved" if savings.total_usd >= 0 else "Lost"
+    if _is_cash_alone(savings):
+        return (
+            f"{verb} {dollars(abs(savings.total_usd))} against the schedule {since}. With {made}, {cash}, "
+            "and prediction errors have not differed yet."
+        )
+    total = f"{verb} about {roughly(abs(savings.total_usd))}"
     loss = f"{roughly(abs(savings.loss_usd))} {'less' if savings.loss_usd >= 0 else 'more'}"
     return (
         f"{total} against the schedule {since} (90% range of the saving: {span_usd(savings)}). "
@@ -54,7 +60,13 @@ def cell(savings: Savings) -> Cell:
         return Cell("not known" if savings.retrains is not None else "no schedule", tone="quiet", note=cash)
     tone: Tone = "good" if (savings.low_usd or 0) > 0 else "bad" if (savings.high_usd or 0) < 0 else ""
     text = "+" * (savings.total_usd > 0) + roughly(savings.total_usd)
-    return Cell(text, tone=tone, estimated=True, note=f"{since}; 90%: {span_usd(savings)}")
+    note = since if _is_cash_alone(savings) else f"{since}; 90%: {span_usd(savings)}"
+    return Cell(text, tone=tone, estimated=True, note=note)
+
+
+def _is_cash_alone(savings: Savings) -> bool:
+    """Until a window has ended under another version than the schedule's, there is nothing to estimate."""
+    return not savings.loss_usd and savings.low_usd == savings.high_usd
 
 
 def _missing(savings: Savings) -> str:
