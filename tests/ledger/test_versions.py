@@ -64,3 +64,10 @@ def test_a_version_that_roigate_put_in_service_keeps_its_date_through_later_reco
     log(s, {"v1": 8, "v2": 5})
     s.deploy("v1", days_ago=2)
     assert dates(s) == [("v1", 30 * DAY), ("v2", 5 * DAY)]
+
+
+def test_a_record_that_corrects_a_name_leaves_no_second_version_or_cost(site, state):
+    s = site(model_table(policy="never"), now=START + 5 * DAY, state=state)
+    for name in ("v2", "v2-fixed"):
+        s.deploy(name, 1, cost_usd=120)
+    assert ([each.version for each in s.status().versions], s.status().month_usd) == (["v2-fixed"], 120)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from roigate.domain.decisions import DecisionEntry, GateResult
 from roigate.domain.jobs import Job, Quote
-from roigate.domain.labels import LateLabels
+from roigate.domain.labels import LateLabels, LoggedNames
 from roigate.domain.settings.model import DEFAULT_RECIPE, ModelSettings
 from roigate.domain.state import Deployment, Incident, VersionEntry
 from roigate.evidence.sums import Part
@@ -49,8 +49,8 @@ class History:
     late_labels: LateLabels = field(default_factory=LateLabels)
     coverage: float | None = None
     """The share of the due windows' rows that has a label, counting windows that are not in `windows`."""
-    strays: Sequence[str] = ()
-    """Names that too few rows carry to be versions."""
+    names: LoggedNames = field(default_factory=LoggedNames)
+    """They are left out of `versions`."""
     gate_answers: Sequence[GateResult] = ()
     in_charge_since: datetime | None = None
     """When roigate first launched or gated its retrains, outside a dry run."""

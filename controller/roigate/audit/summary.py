@@ -7,7 +7,7 @@ from statistics import median
 
 from roigate.audit.history import DAY, MIN_RETRAINS, RECENT_COSTS, History
 from roigate.audit.results import ModelAudit, Range, Saving
-from roigate.domain.labels import describe_strays
+from roigate.domain.labels import describe_aliases, describe_strays
 from roigate_policies.money import dollars, usd
 
 NO_PRICE = "A retrain has no price: set `train.extra_usd`, or send versions records with `cost_usd`."
@@ -96,8 +96,10 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
     staleness, labels, cadence = found.staleness, found.labels, history.cadence
     if labels.windows and history.late_labels.note:
         yield history.late_labels.note
-    if history.strays:
-        yield describe_strays(history.strays)
+    if history.names.strays:
+        yield describe_strays(history.names.strays)
+    if history.names.aliases:
+        yield describe_aliases(history.names.aliases)
     if found.current_interval_from == "history":
         yield "No schedule is set, so the baseline is the recent mean time between versions."
     elif found.current_interval_from == "schedule" and found.current_interval_days and cadence:

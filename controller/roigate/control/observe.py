@@ -9,7 +9,7 @@ from roigate.control.ports import Transaction
 from roigate.domain.approvals import Approval
 from roigate.domain.calendar import window_of, window_start
 from roigate.domain.jobs import Job
-from roigate.domain.labels import LateLabels
+from roigate.domain.labels import LateLabels, LoggedNames
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import ModelState, VersionEntry
 from roigate_policies import HISTORY_WINDOWS, Version, Window
@@ -30,7 +30,7 @@ class Observation:
     state: ModelState
     windows: Sequence[Window]
     labels: LateLabels
-    strays: frozenset[str]
+    names: LoggedNames
     """Names in the records that are left out of `versions`."""
     versions: Sequence[VersionEntry]
     """Oldest first, and never empty."""
@@ -63,8 +63,9 @@ def observe(
     deployment = tx.versions.last_deployment(name, now)
     named = set().union(*(window.losses for window in windows), [deployment.version] if deployment else [])
     named.update([newest.served] if newest else [])
-    versions = tx.versions.recent(name, RECENT_VERSIONS + len(trusted.strays), also=named)
-    versions = [version for version in versions if version.name not in trusted.strays]
+    left_out = trusted.names.all
+    versions = tx.versions.recent(name, RECENT_VERSIONS + len(left_out), also=named)
+    versions = [version for version in versions if version.name not in left_out]
     if settings.registry:
         # One that someone else has only registered is no retrain, and not roigate's to put in service.
         versions = [v for v in versions if v.job_id or v.first_served_at or v.name in named]
@@ -73,7 +74,7 @@ def observe(
     signs = [
         (v.first_served_at, 0, v.name) for v in versions if v.first_served_at and v.first_served_at <= now
     ]
-    if newest:
+    if newest and any(version.name == newest.served for version in versions):
         signs.append((window_start(newest.index, settings.window), 1, newest.served))
     if deployment:
         signs.append((deployment.serving_from, 2, deployment.version))
@@ -84,7 +85,7 @@ def observe(
         state=state,
         windows=windows,
         labels=trusted.labels,
-        strays=trusted.strays,
+        names=trusted.names,
         versions=versions,
         serving=max(signs)[2] if signs else UNNAMED,
         trainings=tx.jobs.latest(name, "train", RECENT_JOBS * (1 + min(len(settings.recipes), 3))),

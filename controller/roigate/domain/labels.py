@@ -1,7 +1,7 @@
 """The windows that can be judged now, and what became of the others."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from roigate_policies import Window
 
@@ -23,16 +23,37 @@ class LateLabels:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class LoggedNames:
+    """The names in a model's logs that are no versions of their own."""
+
+    strays: frozenset[str] = frozenset()
+    """Those that only a few stray rows carry."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Those that stand for a version which a job or a record names otherwise, each with that name."""
+
+    @property
+    def all(self) -> frozenset[str]:
+        return self.strays.union(self.aliases)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class TrustedWindows:
     windows: Sequence[Window] = ()
     """Oldest first."""
     labels: LateLabels = LateLabels()
     newest: Window | None = None
     """The newest due window with real traffic, trusted or not. It tells what serves."""
-    strays: frozenset[str] = frozenset()
-    """Version names that only a few stray rows carry."""
+    names: LoggedNames = field(default_factory=LoggedNames)
 
 
 def describe_strays(names: Collection[str]) -> str:
     listed = ", ".join(sorted(names)[:5]) + " and more" * (len(names) > 5)
     return f"Too few rows to count as a version: {listed}. Send a `versions` record if it is one."
+
+
+def describe_aliases(aliases: Mapping[str, str]) -> str:
+    logged, known = next(reversed(list(aliases.items())))
+    return (
+        f"The logs have other names for the versions, such as {logged} for {known}, so they are matched by "
+        "their times. Use the same names in both."
+    )

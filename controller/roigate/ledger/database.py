@@ -76,6 +76,11 @@ class SqlLedger:
                 fencing.refuse_dormant(connection, self.spend_files, files)
                 fencing.settle(connection, written[-1])
                 record = fencing.spend_record(connection, written, [] if tx.jobs.renamed else files)
+            elif tx.holds_back_spending and fencing.position(connection).serial:
+                files = self.spend_files.read(self.url, fencing.ledger_id(connection))
+                if fencing.why_dormant(connection, self.spend_files, files) is None:
+                    fencing.outdate_copies(connection)
+                    record = fencing.spend_record(connection)
             connection.commit()
         # After the commit, or a crash could leave a file ahead of a sound ledger. And before any launch.
         if record is not None:

@@ -39,3 +39,8 @@ class SqlTransaction:
         self.incidents = Incidents(connection)
         self.deliveries = Deliveries(connection)
         self.taken = partial(ProcessedInputs, connection)
+
+    @property
+    def holds_back_spending(self) -> bool:
+        """Whether it has noted a pause or a version's cost. A ledger without them would spend more."""
+        return self.actions.paused or self.versions.repriced

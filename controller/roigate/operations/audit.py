@@ -23,6 +23,7 @@ from roigate.domain.errors import RoigateError
 from roigate.domain.formatting import when
 from roigate.domain.jobs import Quote
 from roigate.domain.labels import TrustedWindows
+from roigate.evidence.aliases import renamed_part
 from roigate.ledger.repositories.bills import Bills
 from roigate.ledger.repositories.gate_answers import GateAnswers
 from roigate.ledger.repositories.takeover import answers_of_gate, took_charge
@@ -64,17 +65,21 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
         settings = settings.model_copy(update={"loss_value": loss_value_of(tx, name, settings, now)})
     last = last_due_window(now, settings.window, settings.label_delay)
     trusted = TrustedWindows() if withheld else tx.trusted.windows(name, settings, now, complete_only=True)
-    versions = [v for v in tx.versions.all(name) if v.trained_at <= now and v.name not in trusted.strays]
-    parts = tx.evidence.parts(name, trusted.windows)
+    names, left_out = trusted.names, trusted.names.all
+    versions = [v for v in tx.versions.all(name) if v.trained_at <= now and v.name not in left_out]
+    parts = {
+        index: [renamed_part(part, names.aliases) for part in own if part.window.served not in names.strays]
+        for index, own in tx.evidence.parts(name, trusted.windows).items()
+    }
     history = History(
         model=name,
         settings=settings,
         now=now,
         windows=trusted.windows,
-        parts={i: [p for p in each if p.window.served not in trusted.strays] for i, each in parts.items()},
+        parts=parts,
         late_labels=trusted.labels,
         coverage=None if withheld else tx.trusted.coverage(name, last),
-        strays=sorted(trusted.strays),
+        names=names,
         versions=versions,
         deployments=tx.versions.deployments(name),
         jobs=tx.jobs.all(name),

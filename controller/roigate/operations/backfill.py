@@ -31,7 +31,7 @@ def plan_backfill(
     with app.ledger.read() as tx:
         trusted = tx.trusted.windows(model, settings, now, limit=windows, complete_only=True)
         versions = [
-            in_windows(v, settings.window) for v in tx.versions.all(model) if v.name not in trusted.strays
+            in_windows(v, settings.window) for v in tx.versions.all(model) if v.name not in trusted.names.all
         ]
         if unknown := set(names) - {version.name for version in versions}:
             raise InputError(f"{model} has no version {min(unknown)!r}: `roigate status {model}` lists them")

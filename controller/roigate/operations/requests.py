@@ -97,7 +97,7 @@ def request_rollback(
         if target is None:
             past = [each.version for each in tx.versions.deployments(model) if each.serving_from <= now]
             served = [
-                name for name, each in known.items() if each.first_served_at and name not in seen.strays
+                name for name, each in known.items() if each.first_served_at and name not in seen.names.all
             ]
             served += past
             target = next((n for n in reversed(served) if n != serving and not known[n].withdrawn), None)

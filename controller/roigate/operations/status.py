@@ -93,6 +93,8 @@ class ModelStatus:
     """The due windows that are corrected or waited for, since they still lack labels."""
     stray_versions: list[str]
     """Names in the records that too few rows carry to count as versions."""
+    version_aliases: dict[str, str]
+    """For each name in the logs that stands for a version with another name, that name."""
     pause_reason: str
     paused_until: datetime | None
     """The end of a timed pause."""
@@ -252,7 +254,8 @@ def model_status(
         next_by_max_age=settings.max_age is not None and forecast == newest.trained_at + settings.max_age,
         reason=last.decision.reason if last else "No tick has looked at it yet.",
         labels=seen.labels,
-        stray_versions=sorted(seen.strays),
+        stray_versions=sorted(seen.names.strays),
+        version_aliases=dict(seen.names.aliases),
         pause_reason=seen.state.pause_reason if state == "paused" else "",
         paused_until=None if paused_until == UNTIL_RESUMED else paused_until,
         month_usd=month_usd,
@@ -315,7 +318,9 @@ def _with_versions(tx: SqlTransaction, models: list[ModelStatus], outdated: list
     totals = tx.evidence.totals([status.model for status in models])
     filled = []
     for status in models:
-        sums = {each.version: each for each in totals.get(status.model, ())}
+        aliases, logged = status.version_aliases, totals.get(status.model, ())
+        sums = {each.version: each for each in logged}
+        sums |= {aliases[each.version]: each for each in logged if each.version in aliases}
         listed = [
             VersionStatus(
                 version=version.name,
@@ -331,6 +336,7 @@ def _with_versions(tx: SqlTransaction, models: list[ModelStatus], outdated: list
                 loss=own.loss if own and own.labelled else None,
             )
             for version in tx.versions.all(status.model)
+            if version.name not in aliases
         ]
         if status.model in outdated:
             listed = [replace(each, predictions=None, labelled=None, loss=None) for each in listed]

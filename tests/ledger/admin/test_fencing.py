@@ -15,7 +15,7 @@ from roigate.ledger.admin.file_identity import FileIdentity, identify
 from roigate.ledger.admin.spend_files import SpendFiles
 from roigate.ledger.repositories.jobs import Jobs
 from roigate.operations.gate import ask_gate
-from roigate.operations.requests import request_retrain, resume
+from roigate.operations.requests import pause, request_retrain, resume
 from roigate.simulation.parallel import no_progress
 from roigate.wiring.app import App
 from roigate.wiring.ledger import spend_files
@@ -95,6 +95,47 @@ def test_a_ledger_from_before_the_last_spend_is_dormant(site, state, text):
     accidents.put_back(state, old)
     assert not spend(s)
     assert "older than what was spent" in complaint(s)
+
+
+@pytest.mark.parametrize("lost", ["a pause", "a run's real cost", None])
+def test_a_file_from_before_a_pause_or_a_recorded_cost_is_dormant(site, tmp_path, lost):
+    s, state = settled(site(GATED.replace("150", "500"))), f"sqlite:///{tmp_path}/roigate.db"
+    assert spend(s)
+    old = accidents.dump(state)
+    s.restart()
+    s.now += DAY / 4
+    s.deploy("v1", cost_usd=450 if lost == "a run's real cost" else None)
+    if lost == "a pause":
+        pause(s.app, None, s.now, None, "")
+    s.close()
+    accidents.put_back(state, old)
+    assert spend(s) == (lost is None)
+
+
+@pytest.mark.parametrize("with_backup", [True, False])
+def test_a_lost_record_s_cost_is_carried_over_and_counts_once_when_it_is_sent_again(
+    site, tmp_path, with_backup
+):
+    s, state = settled(site(GATED.replace("150", "500"))), f"sqlite:///{tmp_path}/roigate.db"
+    assert spend(s)
+    old, files, url = accidents.dump(state), spend_files(s.app.config), s.app.ledger.url
+    s.restart()
+    s.now += DAY / 4
+    s.deploy("v1", cost_usd=450)
+    s.close()
+    if with_backup:
+        accidents.put_back(state, old)
+        assert backup.take_charge(url, files)[1] == 350
+    else:
+        accidents.lose(state)
+        assert backup.start_afresh(url, files) == 450
+    s.restart()
+    assert s.status().month_usd == 450
+    s.deploy("v1", cost_usd=450)
+    assert s.status().month_usd == 450
+    s.now += DAY
+    s.deploy("v2", cost_usd=30)
+    assert s.status().month_usd == 480
 
 
 @pytest.mark.parametrize("content", [b"", b"noise" * 999])

@@ -39,7 +39,7 @@ def model_page(app: App, name: str, now: datetime, *, more: bool) -> dict[str, A
     versions = [in_windows(version, settings.window) for version in history.versions]
     runs = decision_runs(entries[: DECISIONS * scale])[: None if more else RUNS]
     jobs = job_views(history.jobs, JOBS * scale, now, app.controller.launcher, app.config.work_folder)
-    real = [version for version in reversed(history.versions) if version.name not in history.strays]
+    real = history.versions[::-1]
     listed = [each for at, each in enumerate(real) if at < VERSIONS * scale or each.name == status.serving]
     told = any(status.labels.note in each.cause for each in status.troubles)
     return {

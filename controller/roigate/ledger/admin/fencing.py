@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import URL, Connection, select
 
+from roigate.control.external_runs import is_run
 from roigate.domain.calendar import month_bounds
 from roigate.domain.errors import DormantError, LedgerError
 from roigate.domain.formatting import when
@@ -80,7 +81,7 @@ def why_dormant(connection: Connection, spend_files: SpendFiles, files: Sequence
         elif known.epoch > own.epoch:
             return f"is older than the one that was put in charge at {record.address}, as {file.path} shows"
         elif known.order > own.order or (known.epoch == own.epoch and _lacks_job(connection, known)):
-            return f"is older than what was spent: {_described(file)}"
+            return f"is older than what was spent or paused: {_described(file)}"
     return _why_a_copy(connection, [file for file in files if file.record.ledger_id == own_id])
 
 
@@ -114,6 +115,12 @@ def settle(connection: Connection, job: Job | None = None) -> None:
     facts.set(HOME, _encoded_home(connection))
 
 
+def outdate_copies(connection: Connection) -> None:
+    """For a change that books no job, and yet bears on what may be spent."""
+    old = position(connection)
+    note_position(connection, replace(old, serial=old.serial + 1))
+
+
 def spend_record(
     connection: Connection, written: Sequence[Job] = (), files: Sequence[SpendFile] = ()
 ) -> SpendRecord:
@@ -131,11 +138,13 @@ def spend_record(
         (each for each in records if (each.ledger_id, each.position.order, each.month) == just_before), None
     )
     if before is None:
-        sums = booked.booked_usd(month)
+        sums, pipelines = booked.booked_usd(month), booked.pipeline_spend(month)
     else:
         model = written[0].model
         sums = before.by_model_usd | {model: 0.0} | booked.booked_usd(month, only=model)
-    return replace(record, month=month, by_model_usd={name: usd for name, usd in sums.items() if usd})
+        pipelines = booked.pipeline_spend(month) if is_run(written[0]) else before.pipelines
+    sums = {name: usd for name, usd in sums.items() if usd}
+    return replace(record, month=month, by_model_usd=sums, pipelines=pipelines)
 
 
 def _binds(record: SpendRecord, url: URL, spend_files: SpendFiles) -> bool:

@@ -73,9 +73,11 @@ def _carry_over(connection: Connection, files: Sequence[SpendFile]) -> float:
     if not months:
         return 0.0
     latest = [file.record for file in files if file.record.month == max(months)]
-    known_usd = max(latest, key=lambda record: record.position.order).by_model_usd
-    jobs = Jobs(connection)
-    counted_usd = jobs.booked_usd(max(months))
+    known, jobs = max(latest, key=lambda record: record.position.order), Jobs(connection)
+    known_usd, pipelines = dict(known.by_model_usd), known.pipelines
+    for name, usd in pipelines.by_model_usd.items() if pipelines else ():
+        known_usd[name] = known_usd.get(name, 0.0) + usd
+    counted_usd = (jobs.committed_usd if pipelines else jobs.booked_usd)(max(months))
     lacking_usd = {name: max(usd - counted_usd.get(name, 0.0), 0.0) for name, usd in known_usd.items()}
-    jobs.carry_over(max(months), lacking_usd)
+    jobs.carry_over(max(months), lacking_usd, pipelines.until if pipelines else None)
     return fsum(lacking_usd.values())

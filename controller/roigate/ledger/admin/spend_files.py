@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from sqlalchemy import URL
 
 from roigate.ledger.admin.file_identity import FileIdentity, identify
+from roigate.ledger.repositories.pipeline_spend import PipelineSpend
 from roigate.ledger.urls import file_of, shown
 
 
@@ -26,7 +27,7 @@ class Position(msgspec.Struct, frozen=True):
     epoch: int = 0
     """Rises when an operator puts the ledger in charge, which overrules every earlier record."""
     serial: int = 0
-    """Counts the transactions that booked or changed a job, dry runs aside."""
+    """Counts the transactions that booked or changed a job, dry runs aside, and later pauses and costs."""
     job_id: str | None = None
     job_at: datetime | None = None
     """The last such job, and when it was created."""
@@ -43,6 +44,7 @@ class SpendRecord(msgspec.Struct, frozen=True, kw_only=True):
     month: datetime | None = None
     by_model_usd: dict[str, float] = {}
     """What jobs had spent or reserved in `month`, the last in which there were any."""
+    pipelines: PipelineSpend | None = None
     live: bool = False
     from_variable: bool = False
     """Whether it was used without `dry_run`, and whether `ROIGATE_STATE` named it."""

@@ -14,11 +14,14 @@ _NEWEST = select(*(actions.c[each.name] for each in fields(OperatorAction))).ord
 class Actions:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.paused = False
+        """Whether this transaction has added a pause."""
 
     def add(self, model: str, kind: ActionKind, by: Operator, now: datetime, detail: str = "") -> None:
         who = {"actor": by.name[:MAX_NAME], "via": by.via}
         row = {"model": model, "time": now, "kind": kind, "detail": detail, **who}
         self._connection.execute(insert(actions), row)
+        self.paused |= kind == "pause"
 
     def latest(self, model: str | None, limit: int) -> list[OperatorAction]:
         """Newest first: those on the model and on the whole fleet, or with no model, all."""

@@ -13,7 +13,7 @@ from roigate.domain.calendar import month_bounds
 from roigate.domain.errors import SupersededError
 from roigate.domain.jobs import DRY_RUN, Job, JobKind
 from roigate.ledger.repositories.metadata import Metadata
-from roigate.ledger.repositories.pipeline_spend import pipeline_spend_usd
+from roigate.ledger.repositories.pipeline_spend import PipelineSpend, pipeline_spend_usd, recorded_spend
 from roigate.ledger.schema.control import jobs
 
 _DECODER = msgspec.json.Decoder(Job)
@@ -34,6 +34,8 @@ class _Carried(msgspec.Struct):
 
     month: datetime
     by_model_usd: dict[str, float]
+    recorded: PipelineSpend | None = None
+    """What the versions records here held then. More that come for that time are among the lost."""
 
 
 class Jobs:
@@ -114,18 +116,34 @@ class Jobs:
         paid = _BODIES.where(jobs.c.cost_usd > 0).order_by(jobs.c.number.desc()).limit(100)
         return next((job for job in self._decode(paid) if job.quote.launcher != DRY_RUN), None)
 
-    def carry_over(self, month: datetime, by_model_usd: Mapping[str, float]) -> None:
-        """Count in that month's budgets what no job here accounts for."""
+    def pipeline_spend(self, month: datetime) -> PipelineSpend | None:
+        return recorded_spend(self._connection, *month_bounds(month))
+
+    def carry_over(
+        self, month: datetime, by_model_usd: Mapping[str, float], recorded_until: datetime | None
+    ) -> None:
+        """Count in that month's budgets what nothing here accounts for.
+
+        `recorded_until` is the end of the lost versions records, which may yet be sent again.
+        """
         totals = self._carried_usd(month)
         for model, usd in by_model_usd.items():
             totals[model] = totals.get(model, 0.0) + usd
+        recorded = None
+        if recorded_until:
+            recorded = PipelineSpend(
+                recorded_until, pipeline_spend_usd(self._connection, month, recorded_until)
+            )
         if any(by_model_usd.values()):
-            self._facts.set(_CARRIED, msgspec.json.encode(_Carried(month, totals)).decode())
+            self._facts.set(_CARRIED, msgspec.json.encode(_Carried(month, totals, recorded)).decode())
 
     def note_rename(self, old: str, new: str) -> None:
         self.renamed = True
-        if (carried := self._carried()) and (usd := carried.by_model_usd.get(old)):
-            self.carry_over(carried.month, {old: -usd, new: usd})
+        if carried := self._carried():
+            for sums in (carried.by_model_usd, carried.recorded.by_model_usd if carried.recorded else {}):
+                if old in sums:
+                    sums[new] = sums.get(new, 0.0) + sums.pop(old)
+            self._facts.set(_CARRIED, msgspec.json.encode(carried).decode())
 
     def may_have_expired(self, created_at: datetime) -> bool:
         """Whether retention may have dropped a job of that age."""
@@ -149,8 +167,14 @@ class Jobs:
         return None if text is None else msgspec.json.decode(text, type=_Carried)
 
     def _carried_usd(self, since: datetime) -> dict[str, float]:
-        carried = self._carried()
-        return carried.by_model_usd if carried and carried.month >= since else {}
+        if (carried := self._carried()) is None or carried.month < since:
+            return {}
+        totals = carried.by_model_usd
+        if then := carried.recorded:
+            for model, usd in pipeline_spend_usd(self._connection, carried.month, then.until).items():
+                sent_again_usd = max(usd - then.by_model_usd.get(model, 0.0), 0.0)
+                totals[model] = max(totals.get(model, 0.0) - sent_again_usd, 0.0)
+        return totals
 
     def _decode(self, query: Any, **parameters: object) -> list[Job]:
         return [_DECODER.decode(body) for body in self._connection.scalars(query, parameters)]

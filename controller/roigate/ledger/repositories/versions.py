@@ -6,7 +6,7 @@ from dataclasses import fields
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
 from roigate.domain.identifiers import identifier, version_names
 from roigate.domain.records import VersionRecord
@@ -35,11 +35,20 @@ _LAST_DEPLOYMENT = (
     .order_by(deployments.c.serving_from.desc())
     .limit(1)
 )
+# Nothing else knows of these, so the records that named them were mistaken.
+_MISNAMED = delete(versions).where(
+    versions.c.model == bindparam("of"),
+    versions.c.name.in_(bindparam("names", expanding=True)),
+    *(column.is_(None) for column in (versions.c.job_id, versions.c.seen_at, versions.c.trained_by)),
+    ~exists().where(deployments.c.model == versions.c.model, deployments.c.version == versions.c.name),
+)
 
 
 class Versions:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.repriced = False
+        """Whether a record in this transaction has changed what a version cost."""
 
     def get(self, model: str, name: str) -> VersionEntry | None:
         return next(iter(self._entries(_NAMED, model=model, names=[name])), None)
@@ -107,28 +116,21 @@ class Versions:
             if row.first_served_at and row.first_served_at < times[0]:
                 taken = {each.serving_from for each in self.deployments(model)}
                 times.insert(0, row.first_served_at + timedelta.resolution * (row.first_served_at in taken))
-        self.add_records(model, [VersionRecord(deployment.version, time) for time in times])
+        self._add_deployments(model, [VersionRecord(deployment.version, time) for time in times])
 
     def add_records(self, model: str, records: Sequence[VersionRecord]) -> None:
         """Each replaces another deployment at the very same moment. The caller touches the model."""
-        stored = {each.serving_from: each.version for each in self.deployments(model)}
-        sent = {record.serving_from: record.version for record in records}
-        rows = [{"model": model, "serving_from": time, "version": name} for time, name in sent.items()]
-        upsert(self._connection, deployments, rows)
-        if new := [time for time, name in sent.items() if stored.get(time) != name]:
-            note_deployments(self._connection, model, min(new))
-        known = set(self._connection.scalars(_NAMES, {"model": model}))
-        for name, time in {record.version: record.serving_from for record in records}.items():
-            if name not in known:
-                self._add(model, name, time)
-        self.redate(model)
+        replaced = self._add_deployments(model, records)
+        self._connection.execute(_MISNAMED, {"of": model, "names": sorted(replaced)})
         details: dict[str, dict[str, Any]] = defaultdict(dict)
         for record in records:
             for key in ("cost_usd", "artifact", "recipe"):
                 if (value := getattr(record, key)) is not None:
                     details[record.version][key] = value
+        costs = {each.name: each.cost_usd for each in self.all(model)} if details else {}
         for name, changes in details.items():
             self.set(model, name, **changes)
+            self.repriced |= name in costs and changes.get("cost_usd", costs[name]) != costs[name]
 
     def set(self, model: str, name: str, **changes: Any) -> None:
         self._connection.execute(
@@ -146,6 +148,21 @@ class Versions:
                 self.set(model, row.name, **dates._asdict())
                 changed = True
         return changed
+
+    def _add_deployments(self, model: str, records: Sequence[VersionRecord]) -> list[str]:
+        """Returns the versions of those that they replace."""
+        stored = {each.serving_from: each.version for each in self.deployments(model)}
+        sent = {record.serving_from: record.version for record in records}
+        rows = [{"model": model, "serving_from": time, "version": name} for time, name in sent.items()]
+        upsert(self._connection, deployments, rows)
+        if new := [time for time, name in sent.items() if stored.get(time) != name]:
+            note_deployments(self._connection, model, min(new))
+        known = set(self._connection.scalars(_NAMES, {"model": model}))
+        for name, time in {record.version: record.serving_from for record in records}.items():
+            if name not in known:
+                self._add(model, name, time)
+        self.redate(model)
+        return [stored[time] for time in new if time in stored]
 
     def _add(self, model: str, name: str, time: datetime) -> None:
         upsert(self._connection, versions, [{"model": model, "name": name, "trained_at": time}])

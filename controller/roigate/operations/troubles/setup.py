@@ -8,7 +8,7 @@ from roigate.control.incidents import STALE_WINDOWS
 from roigate.control.observe import Observation
 from roigate.domain.calendar import last_due_window, window_of
 from roigate.domain.jobs import Quote
-from roigate.domain.labels import describe_strays
+from roigate.domain.labels import describe_aliases, describe_strays
 from roigate.domain.settings.model import ModelSettings
 from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.troubles.trouble import Severity, Trouble, sentence
@@ -87,9 +87,12 @@ def of_evidence(
         yield SetupWarning("few-labels", "Few rows have a label", describe_coverage(coverage), labels)
     if late.note and (late.unfair or not late.corrected):
         yield SetupWarning("late-labels", "Labels are late", late.note, labels)
-    if seen.strays:
-        cause, _, mend = describe_strays(seen.strays).rpartition(". ")
+    if seen.names.strays:
+        cause, _, mend = describe_strays(seen.names.strays).rpartition(". ")
         yield SetupWarning("stray-versions", "Records name a stray version", f"{cause}.", mend, "note")
+    if seen.names.aliases:
+        cause, _, mend = describe_aliases(seen.names.aliases).rpartition(". ")
+        yield SetupWarning("version-aliases", "Versions have two names", f"{cause}.", mend, "note")
     known = recent[-1].index if recent else window_of(seen.versions[0].trained_at, settings.window) - 1
     missing = last_due_window(now, settings.window, settings.label_delay) - late.delay - known
     if missing >= STALE_WINDOWS:
