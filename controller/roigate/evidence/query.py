@@ -18,6 +18,7 @@ from roigate.evidence.classes import ClassReading
 from roigate.evidence.exact import parts_sql, scale_sql
 from roigate.evidence.expressions import Expression, InSql, listed, literal
 from roigate.evidence.join import EvidenceRules, micros
+from roigate.evidence.late_labels.matrix import LAG_BITS
 from roigate.evidence.probabilities import name_sql
 from roigate.evidence.ranking import ranked_sql
 from roigate.evidence.sums import NO_VERSION
@@ -157,8 +158,8 @@ def sums_sql(rules: EvidenceRules, scope: Scope) -> str:
     # A ranking metric has taken the weights in, and then counts once for each row.
     weight = "CAST(1 AS DOUBLE)" if loss.kind == "ranking" else "weight"
     predicted, label = _cell_classes(rules, scope)
-    # From 16 windows on, a lag keeps its first four bits.
-    step = "CAST(POWER(2, FLOOR(LN(lag + 0.5) / LN(2)) - 3) AS BIGINT)"
+    step = f"CAST(POWER(2, FLOOR(LN(lag + 0.5) / LN(2)) - {LAG_BITS - 1}) AS BIGINT)"
+    lag = f"WHEN lag < 0 THEN 0 WHEN lag < {2**LAG_BITS} THEN lag ELSE lag - lag % {step}"
     cell = f"{_GROUP}, predicted, label, lag, measured, weight_scale, loss_scale"
     return f"""{scored},
 terms AS (
@@ -166,7 +167,7 @@ terms AS (
     loss IS NOT NULL AS measured,
     CASE WHEN compared THEN '' ELSE {predicted} END AS predicted,
     CASE WHEN sent AND NOT compared THEN {label} END AS label,
-    CASE WHEN compared THEN NULL WHEN lag < 0 THEN 0 WHEN lag < 16 THEN lag ELSE lag - lag % {step} END AS lag
+    CASE WHEN compared THEN NULL {lag} END AS lag
   FROM scored WHERE NOT compared OR loss IS NOT NULL
 ),
 scaled AS (

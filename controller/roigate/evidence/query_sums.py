@@ -6,7 +6,8 @@ from math import fsum
 from typing import Any
 
 from roigate.evidence.exact import exact_terms
-from roigate.evidence.sums import NO_VERSION, Sums, SumsCell, Tally
+from roigate.evidence.late_labels.matrix import MatrixCell
+from roigate.evidence.sums import NO_VERSION, Sums, Tally
 
 
 def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
@@ -38,7 +39,7 @@ def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
                 tally.losses.setdefault(version, []).extend(loss)
     for (window, key, predicted, label, lag), tally in sorted(cells.items(), key=lambda each: repr(each[0])):
         totals = fsum(tally.rows), fsum(tally.weight), fsum(tally.losses[key[0]])
-        windows[window].cells.setdefault(key, []).append(SumsCell(predicted, label, lag, *totals))
+        windows[window].cells.setdefault(key, []).append(MatrixCell(predicted, label, lag, *totals))
     for sums in windows.values():
         sums.own = {key: tally.compacted() for key, tally in sorted(sums.own.items())}
         sums.compared = {group: tally.compacted() for group, tally in sorted(sums.compared.items())}

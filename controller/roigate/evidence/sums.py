@@ -9,6 +9,7 @@ from typing import TypeAlias
 import msgspec
 
 from roigate.domain.records import LossRecord
+from roigate.evidence.late_labels.matrix import Matrix
 from roigate_policies import Window
 
 NO_VERSION = ""
@@ -52,20 +53,6 @@ class Tally(msgspec.Struct, array_like=True, gc=False):
         return Tally(next(counts), next(counts), next(counts), next(counts), losses)
 
 
-class SumsCell(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """The rows of one predicted class and one true class whose labels took equally long."""
-
-    predicted: str
-    """Empty where the loss has no classes, or there are very many."""
-    label: str | None
-    """None while no label has been sent, even if the default label stands in."""
-    lag: int | None
-    """Windows from the prediction's time to the label's, if it has one. From 16 on, rounded down."""
-    rows: float
-    weight: float
-    loss: float
-
-
 class Part(msgspec.Struct, frozen=True, gc=False):
     """The evidence of the rows that one version served in a window."""
 
@@ -89,7 +76,7 @@ class Sums(msgspec.Struct, array_like=True):
     """Every prediction once: by its version, whether it is the one that served, and the sample rate."""
     compared: dict[tuple[str, tuple[str, ...], float], Tally] = {}
     """Labelled rows that several versions answered: by the one that served, all of them, and the rate."""
-    cells: dict[tuple[str, bool, float], list[SumsCell]] = {}
+    cells: dict[tuple[str, bool, float], Matrix] = {}
     """Each of `own`, split up. Empty for `losses` records."""
     unversioned: float = 0.0
     """Predictions that count nowhere else, because no version is known to have served at their time."""

@@ -4,23 +4,32 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import fsum, sqrt
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
+
+import msgspec
 
 CLEAR = 4.0
 """Standard errors. Each window is tested again and again, so two would not do."""
+LAG_BITS = 4
+"""Only so many of a lag's top bits are kept."""
 
 
-class MatrixCell(NamedTuple):
-    """A loss with no classes has the one class "". `weight` and `loss` are scaled by the sample rate."""
+class MatrixCell(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """The rows of one predicted class and one true class whose labels took equally long."""
 
     predicted: str
+    """Empty where the loss has no classes, or there are very many."""
     label: str | None
-    """None for rows that no label was sent for."""
+    """None while no label has been sent, even if the default label stands in."""
     lag: int | None
-    """Windows from the prediction to its label's `time`, if it has one."""
+    """Windows from the prediction's time to the label's, if it has one. See `lag_width`."""
     rows: float
     weight: float
     loss: float
+
+    def scaled(self, sample_rate: float) -> "MatrixCell":
+        """With the weight and the loss of the whole traffic."""
+        return msgspec.structs.replace(self, weight=self.weight / sample_rate, loss=self.loss / sample_rate)
 
 
 Matrix: TypeAlias = list[MatrixCell]
@@ -29,13 +38,14 @@ Matrix: TypeAlias = list[MatrixCell]
 @dataclass(frozen=True, slots=True)
 class WindowMatrices:
     by_version: Mapping[str, Matrix]
+    """Its cells are `scaled`."""
     weight: float
     """Of all that was served in the window."""
 
 
 def lag_width(lag: int) -> int:
-    """How many lags share the cell that begins at `lag`. From 16 up only the top four bits are kept."""
-    return 1 << max(lag.bit_length() - 4, 0)
+    """How many lags share the cell that begins at `lag`."""
+    return 1 << max(lag.bit_length() - LAG_BITS, 0)
 
 
 def total_weight(cells: Iterable[MatrixCell]) -> float:

@@ -15,7 +15,7 @@ from roigate.domain.settings.model import ModelSettings
 from roigate.evidence import strays as stray_rules
 from roigate.evidence.aliases import renamed
 from roigate.evidence.late_labels.assess import LEARNT_FROM, LabelRules, assess, may_be_filling
-from roigate.evidence.late_labels.matrix import Matrix, MatrixCell, WindowMatrices
+from roigate.evidence.late_labels.matrix import Matrix, WindowMatrices
 from roigate.evidence.sums import Sums
 from roigate.ledger.evidence.logged_names import RECENT_NAMES, logged_names
 from roigate.ledger.evidence.reader import _SHOWN, SUMS, EvidenceReader
@@ -96,10 +96,7 @@ def matrices_of(sums: Sums, window: Window) -> WindowMatrices | None:
     """None for `losses` records, and for sums that were made before they kept a matrix."""
     by_version: dict[str, Matrix] = defaultdict(list)
     for (version, _, rate), cells in sums.cells.items():
-        by_version[version] += [
-            MatrixCell(each.predicted, each.label, each.lag, each.rows, each.weight / rate, each.loss / rate)
-            for each in cells
-        ]
+        by_version[version] += [each.scaled(rate) for each in cells]
     return WindowMatrices(dict(by_version), _served(sums, "weight")) if window.served in by_version else None
 
 
