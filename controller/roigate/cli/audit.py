@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from roigate.cli.data_options import option
+from roigate.cli.new_rows import sum_new_rows
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -40,16 +41,17 @@ def audit(
     config: ConfigOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Report what retraining cost and returned, and whether to do it more or less often. Read-only."""
+    """Report what retraining cost and returned, and whether to do it more or less often."""
     from roigate.cli.progress import stages
     from roigate.operations.audit import audit_fleet
     from roigate.reports.audit import export
     from roigate.wiring.app import utc_now
-    from roigate.wiring.read_only import ReadOnlyApp
+    from roigate.wiring.existing import ExistingLedgerApp
 
     failing = _kinds(fail_on or []) | {"mismatch"}
-    with ReadOnlyApp.from_file(config) as app, stages() as stage:
+    with ExistingLedgerApp.from_file(config) as app, stages() as stage:
         names = list(app.config.models) if model is None else [model]
+        sum_new_rows(app, names)
         found = audit_fleet(app, names, utc_now(), verify=verify, step=stage("Auditing", len(names)))
     if json:
         print_json(found)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roigate.cli.data_options import option
+from roigate.cli.new_rows import sum_new_rows
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def savings(
     start = None if since is None else _start(since, now)
     with App.from_file(config) as app, stages() as stage:
         names = list(app.config.models) if model is None else [model]
+        sum_new_rows(app, names)
         report = fleet_savings(app, names, now, start, stage("Comparing", len(names)))
     if json:
         print_json(report)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roigate.cli.audit import print_returns
+from roigate.cli.new_rows import sum_new_rows
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
 from roigate.domain.commands import shell_line
 from roigate.domain.formatting import number, when
@@ -29,6 +30,7 @@ def status(
     from roigate.wiring.app import App, utc_now
 
     with App.from_file(config) as app:
+        sum_new_rows(app, app.config.models if model is None else [model])
         fleet = fleet_status(app, utc_now(), model, versions=as_json or model is not None)
         fleet = with_savings(app, fleet)
     if as_json:

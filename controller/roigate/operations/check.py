@@ -90,6 +90,8 @@ def _check_launchers(config: Config, controller: Controller, now: datetime) -> I
 def _check_model(app: App, name: str, now: datetime) -> Iterator[CheckResult]:
     settings = app.config.models[name]
     yield from _check_registry(name, settings)
+    for cause in app.ingestor.sum_new_rows([name], now).values():
+        yield CheckResult("warning", name, f"its newest rows cannot be summed: {cause}")
     seen, context = observe_and_quote(app.controller, name, now)
     with app.ledger.read() as tx:
         coverage = setup.label_coverage(tx, name, settings, now)

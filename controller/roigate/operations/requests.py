@@ -11,7 +11,7 @@ from roigate.domain.actions import PROGRAM, Operator
 from roigate.domain.errors import InputError, RoigateError
 from roigate.domain.formatting import when
 from roigate.domain.state import UNTIL_RESUMED, Pause
-from roigate.ledger.read_only import ReadOnlyLedger
+from roigate.ledger.existing import ExistingLedger
 from roigate.operations.heartbeat import daemon_status
 from roigate.wiring.app import App, utc_now
 from roigate.wiring.ledger import open_ledger
@@ -29,7 +29,7 @@ def behind_bad_config(path: Path | None, now: datetime) -> App | None:
     """The ledger of a daemon that spends on under its old config, so that it can still be paused."""
     with suppress(RoigateError):
         bare = bare_config(path)
-        with open_ledger(bare, ReadOnlyLedger) as ledger, ledger.read() as tx:
+        with open_ledger(bare, ExistingLedger) as ledger, ledger.read() as tx:
             if daemon_status(bare, tx, now).daemon:
                 return App(bare_config(path, tx.models.all()))
     return None

@@ -53,7 +53,6 @@ def fleet_savings(
 ) -> SavingsReport:
     models = []
     for name in names:
-        app.ingestor.sum_new_rows([name], now)
         with app.ledger.read() as tx:
             models.append(model_savings(app, tx, name, now, since))
         step()

@@ -162,8 +162,6 @@ def fleet_status(
     config, status_of = app.config, status_of or model_status
     chosen = config.models if model is None else {model: model_settings(config, model)}
     dormant = app.ledger.why_dormant()
-    if versions:
-        app.ingestor.sum_new_rows(chosen, now)
     with app.ledger.read() as tx:
         month = budget_month(tx, now)
         running, committed = tx.jobs.running(), tx.jobs.committed_usd(month)

@@ -10,7 +10,7 @@ from roigate.operations.logs import log
 
 QUIET_SECONDS, MAX_DELAY_SECONDS = 0.1, 3.0
 _REST_FACTOR = 4
-"""Under a steady stream of batches, summing takes at most a fifth of the time."""
+"""However the batches come, summing takes at most a fifth of the time."""
 
 
 class DeferredSums:
@@ -19,7 +19,7 @@ class DeferredSums:
     def __init__(self, loop: Loop) -> None:
         self._loop, self._worker = loop, ThreadPoolExecutor(1, "sums")
         self._models: set[str] = set()
-        self._last_batch = self._last_seconds = 0.0
+        self._last_batch = self._rested_at = 0.0
         self._task: asyncio.Task[None] | None = None
 
     def request(self, model: str) -> None:
@@ -30,13 +30,13 @@ class DeferredSums:
 
     async def _run(self) -> None:
         while self._models:
-            latest = time.monotonic() + max(MAX_DELAY_SECONDS, _REST_FACTOR * self._last_seconds)
-            quiet = max(QUIET_SECONDS, self._last_seconds)
-            while (wait := min(self._last_batch + quiet, latest) - time.monotonic()) > 0:
+            latest = time.monotonic() + MAX_DELAY_SECONDS
+            await asyncio.sleep(self._rested_at - time.monotonic())
+            while (wait := min(self._last_batch + QUIET_SECONDS, latest) - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
             models, self._models, start = self._models, set(), time.monotonic()
             await asyncio.wrap_future(self._worker.submit(self._sum, models))
-            self._last_seconds = time.monotonic() - start
+            self._rested_at = (end := time.monotonic()) + _REST_FACTOR * (end - start)
 
     def _sum(self, models: set[str]) -> None:
         try:

@@ -101,15 +101,21 @@ class Ingestor:
         """Bring the sums in line with the model's raw rows, loss and window."""
         self._upkeep.recompute(model, now)
 
-    def sum_new_rows(self, models: Collection[str], now: datetime) -> None:
-        """Before a report. It leaves longer work, and anything that goes wrong, to the next tick."""
+    def sum_new_rows(self, models: Collection[str], now: datetime) -> dict[str, str]:
+        """Before a report. It leaves longer work to the next tick, and returns why any sums still lag."""
         with self.ledger.read() as tx:
             behind = [model for model in self._upkeep.behind(tx, now) if model in models]
             held = self.outdated(tx) if behind else []
             behind = [model for model in behind if model not in held and not tx.evidence.loading(model)]
+        failed = {}
         for model in behind:
-            with suppress(RoigateError):
+            try:
                 self.recompute(model, now)
+            except InputError:
+                pass  # The model's sums are hidden now, and reports say so.
+            except RoigateError as error:
+                failed[model] = str(error)
+        return failed
 
     def catch_up(self, now: datetime, seconds: float = 2.0) -> dict[str, str]:
         """The upkeep before a tick: recompute, then for about `seconds` resume loads and expire rows.
