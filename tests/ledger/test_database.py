@@ -1,5 +1,6 @@
 import importlib
 import pkgutil
+import re
 import sqlite3
 import threading
 from contextlib import closing
@@ -9,12 +10,13 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import event
+from sqlalchemy import event, inspect
 
 import roigate.ledger
 from roigate.daemon.tasks.retention import apply_retention
 from roigate.domain.errors import InputError, LedgerError
 from roigate.domain.records import VersionRecord
+from roigate.ledger import migrations
 from roigate.ledger.admin.leader_lock import Leadership
 from roigate.ledger.database import SqlLedger
 from roigate.ledger.schema.control import metadata
@@ -22,12 +24,37 @@ from roigate.ledger.urls import parse_url
 from tests.site import DAY, model_table
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(state):
+def everything_in(connection):
+    found, tables = inspect(connection), {}
+    for name in found.get_table_names():
+        indexes = found.get_indexes(name)
+        for options in (index.get("dialect_options", {}) for index in indexes):
+            options.update({key: str(value) for key, value in options.items()})
+        tables[name] = (
+            {column["name"]: column | {"type": repr(column["type"])} for column in found.get_columns(name)},
+            (found.get_pk_constraint(name), found.get_unique_constraints(name), found.get_foreign_keys(name)),
+            indexes,
+            connection.exec_driver_sql(f"SELECT * FROM {name}").scalars().all(),
+        )
+    if connection.dialect.name == "sqlite":
+        made = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
+        tables["options"] = {name: re.findall("WITHOUT ROWID|AUTOINCREMENT", sql) for name, sql in made}
+    return tables
+
+
+def test_a_new_ledger_is_what_the_migrations_make_and_has_the_tables_that_the_code_uses(state):
     for module in pkgutil.walk_packages(roigate.ledger.__path__, "roigate.ledger."):
         if ".migrations." not in module.name:
             importlib.import_module(module.name)
-    with SqlLedger(state) as ledger, ledger.read() as tx:
-        assert compare_metadata(MigrationContext.configure(tx.connection), metadata) == []
+    with SqlLedger(state, upgrade=False) as ledger, ledger.write() as tx:
+        with tx.connection.begin_nested() as trial:
+            migrations.run_migrations(tx.connection)
+            assert compare_metadata(MigrationContext.configure(tx.connection), metadata) == []
+            migrated = everything_in(tx.connection)
+            trial.rollback()
+        assert migrations.stored_format(tx.connection) is None
+        migrations.upgrade(tx.connection)
+        assert everything_in(tx.connection) == migrated
 
 
 def test_a_ledger_from_a_later_version_is_refused(state):

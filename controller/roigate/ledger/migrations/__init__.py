@@ -5,8 +5,13 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 
 from roigate.domain.errors import InputError
+from roigate.ledger.schema.create import create_tables
 
 _FOLDER = Path(__file__).parent
+_VERSION_TABLE = (
+    "CREATE TABLE alembic_version "
+    "(version_num VARCHAR(32) NOT NULL, CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num))"
+)
 
 
 def known_formats() -> list[str]:
@@ -34,6 +39,16 @@ def is_current(stored: str | None) -> bool:
 
 
 def upgrade(connection: Connection, format: str = "head") -> None:
+    latest = known_formats()[-1]
+    if format in ("head", latest) and stored_format(connection) is None:
+        create_tables(connection)
+        connection.exec_driver_sql(_VERSION_TABLE)
+        connection.execute(text("INSERT INTO alembic_version VALUES (:latest)"), {"latest": latest})
+    else:
+        run_migrations(connection, format)
+
+
+def run_migrations(connection: Connection, format: str = "head") -> None:
     from alembic import command
     from alembic.config import Config
 

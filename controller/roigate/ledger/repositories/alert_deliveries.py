@@ -4,21 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
 
-from sqlalchemy import BigInteger, Boolean, Column, Connection, Table, Text, and_, delete, exists, or_, select
+from sqlalchemy import Connection, and_, delete, exists, or_, select
 
 from roigate.domain.state import Incident
-from roigate.ledger.schema.control import Time, incidents, metadata
+from roigate.ledger.schema.control import deliveries, incidents
 from roigate.ledger.upsert import upsert
-
-deliveries = Table(
-    "deliveries",
-    metadata,
-    Column("channel", Text, primary_key=True),
-    Column("incident", BigInteger, primary_key=True, autoincrement=False),
-    # SQLite gives out an id again once retention has dropped its row, so the id alone names no incident.
-    Column("opened_at", Time, primary_key=True, autoincrement=False),
-    Column("recovered", Boolean, nullable=False),
-)
 
 _SAME = and_(deliveries.c.incident == incidents.c.id, deliveries.c.opened_at == incidents.c.opened_at)
 

@@ -5,40 +5,15 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 
 from sqlalchemy import (
-    Column,
     ColumnElement,
     Connection,
-    Index,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
     delete,
     func,
     select,
-    text,
 )
 
-from roigate.ledger.schema.control import Time, metadata
+from roigate.ledger.schema.control import taken
 from roigate.ledger.upsert import upsert
-
-_FAULTY = text("fault IS NOT NULL")
-
-taken = Table(
-    "taken",
-    metadata,
-    Column("source", Text, primary_key=True),
-    # Bytes, because a file's name need not be text.
-    Column("name", LargeBinary, primary_key=True),
-    Column("mark", Text, nullable=False),
-    Column("content", Text, nullable=False),
-    Column("time", Time, nullable=False),
-    Column("fault", Text),
-    Column("rules", Text, nullable=False),
-    Column("tries", Integer, nullable=False),
-    Index("taken_by_time", "source", "time"),
-    Index("taken_faults", "source", "time", sqlite_where=_FAULTY, postgresql_where=_FAULTY),
-)
 
 _NAMES_PER_QUERY = 2_000
 

@@ -1,4 +1,8 @@
-"""The control loop's tables as they are today. Every change to them needs a migration."""
+"""The control loop's tables as they are today. Every change to them needs a migration.
+
+A partial index gives only `sqlite_where`, since to name PostgreSQL here would import its dialect at every
+start. `create_tables` applies the condition to both.
+"""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -121,7 +125,7 @@ jobs = Table(
     Index("jobs_by_model", "model", "kind", "number"),
     Index("jobs_by_end", "ended_at", "model", "cost_usd"),
     # The last line of defence against a duplicate launch.
-    Index("one_running_job", "model", "kind", unique=True, sqlite_where=_RUNNING, postgresql_where=_RUNNING),
+    Index("one_running_job", "model", "kind", unique=True, sqlite_where=_RUNNING),
 )
 
 decisions = Table(
@@ -158,7 +162,7 @@ incidents = Table(
     Column("message", Text, nullable=False),
     Column("opened_at", Time, nullable=False),
     Column("closed_at", Time),
-    Index("one_open_incident", "subject", "kind", unique=True, sqlite_where=_OPEN, postgresql_where=_OPEN),
+    Index("one_open_incident", "subject", "kind", unique=True, sqlite_where=_OPEN),
 )
 
 approvals = Table(
@@ -182,4 +186,32 @@ actions = Table(
     Column("actor", Text, nullable=False),
     Column("via", Text, nullable=False),
     Index("actions_by_model", "model", "id"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("channel", Text, primary_key=True),
+    Column("incident", BigInteger, primary_key=True, autoincrement=False),
+    # SQLite gives out an id again once retention has dropped its row, so the id alone names no incident.
+    Column("opened_at", Time, primary_key=True, autoincrement=False),
+    Column("recovered", Boolean, nullable=False),
+)
+
+_FAULTY = text("fault IS NOT NULL")
+
+taken = Table(
+    "taken",
+    metadata,
+    Column("source", Text, primary_key=True),
+    # Bytes, because a file's name need not be text.
+    Column("name", LargeBinary, primary_key=True),
+    Column("mark", Text, nullable=False),
+    Column("content", Text, nullable=False),
+    Column("time", Time, nullable=False),
+    Column("fault", Text),
+    Column("rules", Text, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Index("taken_by_time", "source", "time"),
+    Index("taken_faults", "source", "time", sqlite_where=_FAULTY),
 )
