@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from roigate.cli.main import cli
+from roigate.cli.main import make_cli
 from roigate.daemon.server import Daemon
 
 def instead_of_serving(daemon):
@@ -31,7 +31,7 @@ def instead_of_serving(daemon):
     print(sizes[-1] - sizes[0])
 
 Daemon.run = instead_of_serving
-cli(["run"])
+make_cli()(["run"])
 """
 
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 import typer.main
 
-from roigate.cli.main import cli
+from roigate.cli.main import make_cli
 from roigate.config.load import load_config
 from tests.conftest import ROOT
 from tests.docs import configuration
@@ -36,7 +36,7 @@ def test_every_command_and_option_exists(page):
     text = "\n".join(blocks(page, "sh", "console")).replace("\\\n", " ")
     lines = re.findall(r"^(?:\$ )?(?:\w+=\S+ )*(?:\S*/)?roigate ([^|>&;\n]*)", text, re.MULTILINE)
     for line in lines + re.findall(r"`roigate ([a-z][^`]*)`", page.read_text()):
-        command, words = typer.main.get_command(cli), shlex.split(line, comments=True)
+        command, words = typer.main.get_command(make_cli()), shlex.split(line, comments=True)
         while words and hasattr(command, "commands") and not words[0].startswith("-"):
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]
@@ -99,4 +99,4 @@ def test_every_key_has_a_meaning():
 
 def test_every_command_is_in_the_manual():
     listed = (ROOT / "docs/operations.md").read_text()
-    assert [name for name in typer.main.get_command(cli).commands if f"`{name}" not in listed] == []
+    assert [name for name in typer.main.get_command(make_cli()).commands if f"`{name}" not in listed] == []

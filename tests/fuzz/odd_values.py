@@ -6,6 +6,7 @@ It prints each case that ends in an unexpected error, passes a cap, or is refuse
 """
 
 import argparse
+import gc
 import importlib
 import json
 import os
@@ -29,7 +30,7 @@ import typer.main
 
 import roigate
 from roigate.cli.gate import SKIP
-from roigate.cli.main import cli, main
+from roigate.cli.main import main, make_cli
 from roigate.config.load import table_in
 from roigate.config.schema import Config
 from roigate.demo.offline import stay_offline
@@ -86,7 +87,7 @@ def option_cases():
     """An option that commands share is tried on the first of them."""
     owners = {}
     for line in COMMANDS:
-        words, command = line.split(), typer.main.get_command(cli)
+        words, command = line.split(), typer.main.get_command(make_cli())
         depth = 2 if words[0] == "policy" else 1
         for word in words[:depth]:
             command = command.commands[word]
@@ -202,6 +203,7 @@ def sweep(sample, only):
             importlib.import_module(module.name)
     importlib.import_module("sqlalchemy.dialects.sqlite")
     Config.model_validate({"models": {"m": {}}})
+    gc.freeze()
     cases = [case for case in (*option_cases(), *setting_cases()) if only in str(case)]
     cases = random.Random(7).sample(cases, min(sample, len(cases)))
     # A port that is ours and takes no call stands in for AWS.

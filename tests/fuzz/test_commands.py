@@ -1,5 +1,6 @@
 """Odd arguments and odd surroundings end in a message, never in a traceback."""
 
+import gc
 import json
 import os
 import signal
@@ -73,7 +74,8 @@ def test_ctrl_c_ends_it_quietly(tmp_path):
         assert (process.stderr.read().strip(), process.wait()) == (b"", 130)
 
 
-def test_a_fault_of_our_own_is_a_message_too(monkeypatch, capsys):
+def test_a_fault_of_our_own_is_a_message_too(monkeypatch, capsys, request):
+    request.addfinalizer(gc.enable)
     monkeypatch.setattr(sys, "argv", ["roigate", "status"])
     monkeypatch.setattr(App, "from_file", lambda _: {}["lost"])
     with pytest.raises(SystemExit, match="1"):

@@ -1,6 +1,5 @@
 """`roigate gate`: train or skip, for a pipeline that already exists."""
 
-import gc
 from typing import Annotated
 
 import typer
@@ -24,8 +23,6 @@ def gate(
     json: JsonOption = False,
 ) -> None:
     """Tell an existing pipeline whether to train: exit 0 to train, 99 to skip."""
-    # The process lives for a moment, and looking for cycles among its imports would be a tenth of that.
-    gc.disable()
     from datetime import UTC, datetime, timedelta
 
     from roigate.domain.errors import InputError
@@ -64,5 +61,4 @@ def gate(
                 "Nothing is booked, for want of a price." if booked is None else f"Booked {usd(booked)}."
             )
         say(" ".join([*facts, f"Next slot {when(answer.next_slot)} UTC."]))
-    gc.freeze()
     raise typer.Exit(0 if answer.train else SKIP)

@@ -4,82 +4,69 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from roigate.cli import (
-    alert,
-    approve,
-    audit,
-    backup,
-    demo,
-    evaluate,
-    explain,
-    gate,
-    ingest,
-    paper,
-    policy,
-    price,
-    reconcile,
-    rename,
-    requests,
-    run,
-    savings,
-    score,
-    setup,
-    simulate,
-    status,
-    sweep,
-    sync,
-)
 from roigate.cli.output import ConfigOption, JsonOption, print_json_error, say
 from roigate.domain.errors import InputError, RoigateError
 
 COLLECT_AFTER_OBJECTS = 50_000
 
-cli = typer.Typer(
-    help="Decide when retraining a deployed model is worth its money, and do it at the lowest price.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-_COMMANDS: dict[Callable[..., None], str] = {
-    demo.demo: "Watch the real daemon on a generated stream.",
-    setup.init: "Write a starter config.",
-    setup.check: "Test the config, the evidence and AWS access.",
-    ingest.ingest: "Load records from files.",
-    sync.sync: "Sum the rows in a model's tables, where they lie.",
-    audit.audit: "Report what retraining cost and returned.",
-    gate.gate: "Tell an existing pipeline whether to train.",
-    run.run: "Run the daemon.",
-    run.tick: "Do one pass of the daemon, for cron.",
-    status.status: "Show each model's state, spend and alerts.",
-    savings.savings: "Show what was saved against the schedule.",
-    explain.explain: "Show why the latest decision was made.",
-    requests.retrain: "Ask for a retrain.",
-    approve.approve: "Allow the retrain or promotion that is waiting.",
-    approve.reject: "Refuse the retrain or promotion that is waiting.",
-    requests.pause: "Launch nothing until resumed.",
-    requests.resume: "End a pause.",
-    requests.rollback: "Put an earlier version back in service.",
-    rename.rename: "Rename a model, with its history, spend and pause.",
-    score.score: "Score earlier versions on past windows.",
-    reconcile.reconcile: "Compare estimates with the cloud's bill.",
-    alert.test_alert: "Send a test message to each alert channel.",
-    backup.backup: "Copy the ledger, or move it to another database.",
-    backup.restore: "Put a backup in charge.",
-    price.price: "Price a job, or find its cheapest placements.",
-    simulate.simulate: "Replay policies on history, and compare them in dollars.",
-    sweep.sweep: "Find the strategy and interval that pay best.",
-    evaluate.evaluate: "Show how one learner and strategy do over time.",
-    paper.paper: "Repeat the experiment of the paper behind ROI_T.",
+_COMMANDS = {
+    "demo": ("demo", "Watch the real daemon on a generated stream."),
+    "init": ("setup", "Write a starter config."),
+    "check": ("setup", "Test the config, the evidence and AWS access."),
+    "ingest": ("ingest", "Load records from files."),
+    "sync": ("sync", "Sum the rows in a model's tables, where they lie."),
+    "audit": ("audit", "Report what retraining cost and returned."),
+    "gate": ("gate", "Tell an existing pipeline whether to train."),
+    "run": ("run", "Run the daemon."),
+    "tick": ("run", "Do one pass of the daemon, for cron."),
+    "status": ("status", "Show each model's state, spend and alerts."),
+    "savings": ("savings", "Show what was saved against the schedule."),
+    "explain": ("explain", "Show why the latest decision was made."),
+    "retrain": ("requests", "Ask for a retrain."),
+    "approve": ("approve", "Allow the retrain or promotion that is waiting."),
+    "reject": ("approve", "Refuse the retrain or promotion that is waiting."),
+    "pause": ("requests", "Launch nothing until resumed."),
+    "resume": ("requests", "End a pause."),
+    "rollback": ("requests", "Put an earlier version back in service."),
+    "rename": ("rename", "Rename a model, with its history, spend and pause."),
+    "score": ("score", "Score earlier versions on past windows."),
+    "reconcile": ("reconcile", "Compare estimates with the cloud's bill."),
+    "test-alert": ("alert", "Send a test message to each alert channel."),
+    "backup": ("backup", "Copy the ledger, or move it to another database."),
+    "restore": ("backup", "Put a backup in charge."),
+    "price": ("price", "Price a job, or find its cheapest placements."),
+    "simulate": ("simulate", "Replay policies on history, and compare them in dollars."),
+    "sweep": ("sweep", "Find the strategy and interval that pay best."),
+    "evaluate": ("evaluate", "Show how one learner and strategy do over time."),
+    "paper": ("paper", "Repeat the experiment of the paper behind ROI_T."),
+    "policy": ("policy", None),
 }
-for _command, _summary in _COMMANDS.items():
-    cli.command(short_help=_summary)(_command)
-cli.add_typer(policy.app, name="policy")
+"""Each with its module and its summary. One with no summary is a group, which is the module's `app`."""
+
+
+def make_cli(names: Iterable[str] = _COMMANDS) -> typer.Typer:
+    cli = typer.Typer(
+        callback=_before_the_command,
+        help="Decide when retraining a deployed model is worth its money, and do it at the lowest price.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name in names:
+        place, summary = _COMMANDS[name]
+        module = import_module(f"roigate.cli.{place}")
+        if summary is None:
+            cli.add_typer(module.app, name=name)
+        else:
+            cli.command(name, short_help=summary)(getattr(module, name.replace("-", "_")))
+    return cli
 
 
 def _show_version(wanted: bool) -> None:
@@ -90,7 +77,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@cli.callback()
 def _before_the_command(
     context: typer.Context,
     config: ConfigOption = None,
@@ -105,6 +91,9 @@ def _before_the_command(
     # Metering times one thread, and more would only spin. But users' jobs would inherit this.
     if context.invoked_subcommand not in ("run", "tick", "score"):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # These live for a moment, and looking for cycles among their imports would be a tenth of that.
+    if context.invoked_subcommand in ("status", "gate"):
+        gc.disable()
 
 
 def main() -> None:
@@ -120,7 +109,8 @@ def main() -> None:
                 raise InputError(
                     f"the argument {os.fsencode(word)[:100]!r} is not UTF-8 text: retype or rename it"
                 )
-        cli(prog_name="roigate")
+        # Loading every command would take a tenth of a quick one's time.
+        make_cli(_COMMANDS.keys() & sys.argv[1:2] or _COMMANDS)(prog_name="roigate")
     except SystemExit as leaving:
         # Typer has shown a wrong option on standard error, and exits while handling it.
         if leaving.code and (usage := getattr(leaving.__context__, "format_message", None)):

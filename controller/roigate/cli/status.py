@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from roigate.cli.audit import print_returns
 from roigate.cli.new_rows import sum_new_rows
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
 from roigate.domain.commands import shell_line
@@ -45,11 +44,12 @@ def status(
 
 
 def _print_savings(fleet: "FleetStatus") -> None:
-    from roigate.reports.audit.savings import headline
-
     models = [each.savings for each in fleet.models if each.savings]
-    if line := headline(models, fleet.savings, len(fleet.models)):
-        say(line + f" As of {when(fleet.savings_time)}." * (fleet.savings_time != fleet.time))
+    if fleet.savings or any(each.since for each in models):
+        from roigate.reports.audit.savings import headline
+
+        if line := headline(models, fleet.savings, len(fleet.models)):
+            say(line + f" As of {when(fleet.savings_time)}." * (fleet.savings_time != fleet.time))
     elif fleet.savings_time is None and not fleet.dry_run:
         say("The savings of so many models take a while to add up: run `roigate savings`.")
 
@@ -149,6 +149,8 @@ def _print_model(model: "ModelStatus") -> None:
         ]
         print_table(("version", "first served", "predictions", "labelled", "summed loss"), rows)
     if model.returns and (model.returns.episodes or model.returns.unserved_usd):
+        from roigate.cli.audit import print_returns
+
         print_returns(model.returns)
     if model.approvals:
         say("\nApprovals")

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic_settings import EnvSettingsSource, SettingsError
 
 from roigate.config.jobs import (
     JOB_TABLES,
@@ -42,14 +41,6 @@ _JOB_VARIABLES = {
 }
 
 Tree = dict[str, Any]
-
-
-class _Variables(EnvSettingsSource):
-    def decode_complex_value(self, field_name: str, field: Any, value: Any) -> Any:
-        """A launcher's own key has no known type yet, and `3.10` must not be read as a number."""
-        if field is None and not str(value).lstrip().startswith(("[", "{")):
-            return value
-        return super().decode_complex_value(field_name, field, value)
 
 
 def load_config(path: Path | None = None) -> Config:
@@ -95,8 +86,8 @@ def salvage_config(path: Path | None) -> Config:
     path, written, variables, tree = path or Path("roigate.toml"), Tree(), Tree(), Tree()
     with suppress(InputError):
         written = _read(path)
-    with suppress(SettingsError):
-        variables = _Variables(Config)()
+    with suppress(InputError):
+        variables = _set_by_variables()
     found = merged(written, variables)
     alerts = found["alerts"] if isinstance(found.get("alerts"), dict) else {}
     for part in ({"work_dir": found.get("work_dir")}, *({"alerts": {key: alerts[key]}} for key in alerts)):
@@ -149,10 +140,7 @@ def _variables(written: Tree) -> Tree:
         near = [f"{name}__{key[len(name) + 1 :]}" for name in _tables() if key.startswith(f"{name}_")]
         if near := near or get_close_matches(key, Config.model_fields, n=1, cutoff=0.8):
             raise InputError(f"{variable} is not a setting; did you mean ROIGATE_{near[0].upper()}?")
-    try:
-        variables = _Variables(Config)()
-    except SettingsError as error:
-        raise InputError(f"a ROIGATE_ variable for a list or table must hold JSON: {error}") from None
+    variables = _set_by_variables()
     if isinstance(variables.get("models"), dict) and isinstance(written.get("models"), dict):
         names = {name.lower().replace("-", "_"): name for name in written["models"]}
         names |= {name: name for name in written["models"]}
@@ -160,6 +148,16 @@ def _variables(written: Tree) -> Tree:
             raise InputError(f"ROIGATE_MODELS__{min(unknown).upper()} names no model of the config file")
         variables["models"] = {names[name]: table for name, table in variables["models"].items()}
     return variables
+
+
+def _set_by_variables() -> Tree:
+    """The library that reads them is slow to import, and most installations set none."""
+    settings = tuple(f"roigate_{name}" for name in Config.model_fields)
+    if not any(variable.lower().startswith(settings) for variable in os.environ):
+        return {}
+    from roigate.config.variables import read_variables
+
+    return read_variables()
 
 
 def _tables() -> list[str]:

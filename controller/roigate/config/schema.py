@@ -3,18 +3,19 @@
 from collections import Counter
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     PrivateAttr,
     SecretStr,
     SerializeAsAny,
     model_validator,
 )
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from roigate.config.audit import AuditSettings
 from roigate.config.jobs import ModelConfig
@@ -48,14 +49,8 @@ def model_name(name: str) -> str:
     return name
 
 
-class Config(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="ROIGATE_",
-        env_nested_delimiter="__",
-        extra="forbid",
-        frozen=True,
-        hide_input_in_errors=True,
-    )
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, validate_default=True)
 
     state: SecretStr = Field(SecretStr("sqlite:///roigate.db"), description="The ledger's database URL.")
     dry_run: bool = Field(True, description="Decide and record, but launch nothing.")
@@ -93,13 +88,6 @@ class Config(BaseSettings):
 
     _path: Path = PrivateAttr(Path("roigate.toml"))
     _file_digest: str = PrivateAttr("")
-
-    @classmethod
-    def settings_customise_sources(
-        cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        """`load_config` lays the variables over the file itself, because `[defaults]` comes after both."""
-        return (sources["init_settings"],)
 
     @model_validator(mode="after")
     def _safe(self) -> Self:

@@ -84,7 +84,7 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
         deployments=tx.versions.deployments(name),
         jobs=tx.jobs.all(name),
         last_decision=next(iter(tx.decisions.latest(name, 1)), None),
-        incidents=[incident for incident in tx.incidents.open() if incident.subject == name],
+        incidents=tx.incidents.open(name),
         unmatched_labels=tx.evidence.unmatched_labels(name),
         gate_answers=answers_of_gate(tx.connection, name),
         in_charge_since=took_charge(tx.connection, name),

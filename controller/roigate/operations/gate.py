@@ -113,7 +113,7 @@ def raise_alerts(app: App, answer: GateResult, now: datetime) -> list[Incident]:
     alarm.report_and_wait(app.config, None)
     with suppress(RoigateError):
         with app.ledger.read() as tx:
-            alerts = [each for each in tx.incidents.open() if each.subject == answer.model]
+            alerts = tx.incidents.open(answer.model)
             watched = daemon_status(app.config, tx, now).daemon
         for channel in () if watched else channels(app.config.alerts):
             with suppress(RoigateError):

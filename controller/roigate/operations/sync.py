@@ -20,9 +20,7 @@ def sync_model(
 
         if not follow_quietly(app.ledger, name, settings, now):
             with app.ledger.read() as tx:
-                alerts = [
-                    each for each in tx.incidents.open() if (each.subject, each.kind) == (name, "registry")
-                ]
+                alerts = [each for each in tx.incidents.open(name) if each.kind == "registry"]
             errors += [RoigateError(each.message) for each in alerts]
     try:
         return app.tables.sync(name, now, full=full) if settings.tables else None, errors

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import typer
 
-from roigate.cli.main import cli
+from roigate.cli.main import make_cli
 from tests.benchmarks.product.sites import MAIN, SIZES, TODAY
 from tests.benchmarks.product.timing import ROIGATE, run, timed, timed_or_failed
 from tests.operations.alerts.hook import Hook
@@ -63,7 +63,7 @@ UNSIZED = (
 
 
 def command_names(command=None, path=()):
-    command = command or typer.main.get_command(cli)
+    command = command or typer.main.get_command(make_cli())
     if not (below := getattr(command, "commands", None)):
         return [" ".join(path)]
     return [name for word, each in below.items() for name in command_names(each, (*path, word))]

@@ -58,6 +58,7 @@ _WINDOWS = (
 _TOTALS = select(streams.c.model, version_totals.c.version, version_totals.c.tally).where(
     version_totals.c.stream == streams.c.number, version_totals.c.basis == SHOWN_DEFINITION_HASH
 )
+_UNVERSIONED = _TOTALS.where(_OF_MODEL, version_totals.c.version == NO_VERSION)
 _LOADING = select(loads.c.id).where(loads.c.model == bindparam("model"), loads.c.ready)
 
 THIN_ROWS = 30
@@ -125,10 +126,8 @@ class EvidenceReader:
 
     def unversioned(self, model: str) -> float:
         """Predictions that name no version, from a time for which `versions` names none either."""
-        query = _TOTALS.where(_OF_MODEL, version_totals.c.version == NO_VERSION)
-        return sum(
-            _count(TALLY.decode(row.tally).rows) for row in self._connection.execute(query, {"model": model})
-        )
+        found = self._connection.execute(_UNVERSIONED, {"model": model})
+        return sum(_count(TALLY.decode(row.tally).rows) for row in found)
 
     def loading(self, model: str) -> bool:
         """Whether a file is being applied, so that the model's sums are about to change."""

@@ -50,5 +50,6 @@ class Incidents:
         strays = _OPEN.where(incidents.c.subject.in_(standing.difference(subjects)))
         return [Incident(**row._asdict()) for row in self._connection.execute(strays)]
 
-    def open(self) -> list[Incident]:
-        return [Incident(**row._asdict()) for row in self._connection.execute(_OPEN)]
+    def open(self, subject: str | None = None) -> list[Incident]:
+        query = _OPEN if subject is None else _OPEN_OF_SUBJECT
+        return [Incident(**row._asdict()) for row in self._connection.execute(query, {"subject": subject})]
