@@ -84,7 +84,7 @@ def report_on_model(
     closed = tx.incidents.report(model, reword(troubles), now)
     for step in (step for step in get_args(Step) if approval.alert_kind(step) in closed):
         approval.withdraw(tx, model, step, now)
-    approval.track_retrain(tx, context, decision)
+    approval.track_retrain(tx, context, candidate.advice, decision)
 
 
 def decide_and_commit(

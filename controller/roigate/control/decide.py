@@ -31,18 +31,15 @@ def decide(context: DecisionContext, advice: PolicyResult, funds: Funds) -> Deci
         back = bad.previous if bad.action == "roll back" else None
         return Decision(retrain=False, guard="rollback", serve=back, reason=bad.describe())
     proposal = advice.proposal
-    wanted, guard, reason = _wish(context, advice)
-    serve = None
-    if proposal is not None:
-        serve = guards.allowed_serving(context, proposal.serve)
-        reason += guards.why_not_served(context, proposal.serve, serve)
+    wanted, guard, _ = _wish(context, advice)
+    reason = reason_before_guards(context, advice)
     decision = Decision(retrain=False, reason=reason, guard=guard)
     if context.paused:
         return replace(decision, guard="pause", blocked=wanted, reason=f"The model is paused. {reason}")
     if proposal is not None:
         decision = replace(
             decision,
-            serve=serve,
+            serve=guards.allowed_serving(context, proposal.serve),
             score=tuple(name for name in proposal.score if name not in context.withdrawn),
         )
     if not wanted:
@@ -56,6 +53,12 @@ def decide(context: DecisionContext, advice: PolicyResult, funds: Funds) -> Deci
         return replace(decision, guard=block.guard, blocked=True, until=block.until, reason=reason)
     challenger = chosen is not None and chosen.challenger and context.snapshot.can_switch
     return replace(decision, retrain=True, challenger=challenger)
+
+
+def reason_before_guards(context: DecisionContext, advice: PolicyResult) -> str:
+    """Why a retrain is wanted or not, whatever may hold it back."""
+    _, _, reason = _wish(context, advice)
+    return reason + (guards.why_not_served(context, advice.proposal.serve) if advice.proposal else "")
 
 
 def decide_fleet(

@@ -17,8 +17,6 @@ MAX_BACK_OFF = timedelta(days=7)
 HURDLE_PER_LEAD = 20.0
 """Spending that is a twentieth of the budget ahead of the calendar asks a net return of $1 per dollar."""
 
-AWAITING_APPROVAL = "a retrain waits for an operator's approval"
-
 _ROUNDING_USD = 1e-9
 
 
@@ -85,7 +83,7 @@ def approval_block(context: DecisionContext, recipe: str | None, quote: Quote) -
         return Block("approval", why, last.expires_at)
     if last and last.holds("approved", now) and last.covers(context.snapshot.newest.name, recipe, quote.usd):
         return None
-    return Block("approval", AWAITING_APPROVAL)
+    return Block("approval", "a retrain waits for an operator's approval")
 
 
 def funds_block(quote: Quote, funds: Funds, model_monthly_usd: float | None) -> Block | None:
@@ -142,9 +140,9 @@ def allowed_serving(context: DecisionContext, choice: str | None) -> str | None:
     return None if choice == snapshot.serving else choice
 
 
-def why_not_served(context: DecisionContext, choice: str | None, allowed: str | None) -> str:
+def why_not_served(context: DecisionContext, choice: str | None) -> str:
     """A sentence to follow the policy's reason, where its choice of version is overruled."""
-    if choice in (None, context.snapshot.serving, allowed):
+    if choice in (None, context.snapshot.serving) or choice == allowed_serving(context, choice):
         return ""
     cause = "was rolled back" if choice in context.withdrawn else "is past max_age"
     return f" But version {choice} {cause}, so it will not serve."

@@ -30,6 +30,10 @@ class Approval:
     expires_at: datetime | None = None
     """When the answer stops counting."""
 
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("waiting", "approved")
+
     def covers(self, subject: str, recipe: str | None, price_usd: float) -> bool:
         """Whether that is the proposal that was put, at about its price."""
         affordable = price_usd <= self.price_usd * (1 + PRICE_MARGIN) + 0.01

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from roigate.control.jobs.promote import open_promotions
 from roigate.domain.errors import InputError
 from roigate.operations.approvals import answer, waiting_for_approval
 from roigate.operations.gate import ask_gate
@@ -98,6 +99,20 @@ def test_an_operators_own_request_needs_no_approval(asking):
     assert len(s.workers.of("train")) == 1
     with pytest.raises(InputError, match="nothing of demand waits"):
         reply(s)
+
+
+@pytest.mark.parametrize("waits_for", ["approval", "the end of a pause", "its job"])
+def test_a_promotion_that_waits_takes_no_write_lock(asking, monkeypatch, waits_for):
+    s = asking(steps=["promote"])
+    if waits_for != "approval":
+        reply(s)
+    if waits_for == "the end of a pause":
+        pause(s.app, ["demand"], s.now, None, "")
+    s.workers.at_once = None
+    s.tick()
+    assert len(s.workers.of("promote")) == (waits_for == "its job")
+    monkeypatch.setattr(s.app.ledger, "write", lambda: pytest.fail("there is nothing to write"))
+    assert open_promotions(s.controller, s.now + HOUR) == []
 
 
 def test_a_promotion_waits_and_a_rollback_does_not(asking):

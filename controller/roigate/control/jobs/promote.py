@@ -1,7 +1,8 @@
 """Putting a version in service: its trial, its approval, and the job that promotes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from functools import partial
 
 from roigate.control.controller import Controller
 from roigate.control.guards import backing_off
@@ -12,19 +13,23 @@ from roigate.control.serving import approval, trial
 from roigate.control.serving.rejection import reject_version
 from roigate.domain.approvals import Approval
 from roigate.domain.jobs import Job
+from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import ModelState, VersionEntry
 from roigate_policies.money import usd
 
 TRIAL_HELD = "trial-held"
 
+_Step = Callable[[], Job | ScoreRequest | None]
+"""A change to the ledger. Finding the steps only reads, so a promotion that waits takes no write lock."""
+
 
 def open_promotions(controller: Controller, now: datetime) -> list[Job]:
     """Record the next job, a trial or a promotion, for each model whose wanted version is not in service."""
     with controller.ledger.read() as tx:
-        if not _awaiting(controller, tx):
+        if not any(_steps(controller, tx, now)):
             return []
     with controller.ledger.write() as tx:
-        steps = [_next_step(controller, tx, state, now) for state in _awaiting(controller, tx)]
+        steps = [take() for take in _steps(controller, tx, now)]
     trials = [step for step in steps if isinstance(step, ScoreRequest)]
     # The version is paid for, so its trial may use the part of the budget that routine scoring leaves.
     opened, held = open_score_jobs(controller, trials, now, share=1.0)
@@ -38,45 +43,61 @@ def open_promotions(controller: Controller, now: datetime) -> list[Job]:
     return [step for step in steps if isinstance(step, Job)] + opened
 
 
-def _awaiting(controller: Controller, tx: Transaction) -> list[ModelState]:
+def _steps(controller: Controller, tx: Transaction, now: datetime) -> Iterator[_Step]:
     """A model that has left the config keeps its wish, for when it is back."""
-    return [state for state in tx.models.awaiting_promotion() if state.name in controller.models]
+    for state in tx.models.awaiting_promotion():
+        if state.name in controller.models:
+            yield from _steps_of_model(controller, tx, state, now)
 
 
-def _next_step(
+def _steps_of_model(
     controller: Controller, tx: Transaction, state: ModelState, now: datetime
-) -> Job | ScoreRequest | None:
+) -> Iterator[_Step]:
     name, settings = state.name, controller.models[state.name]
     version, run = tx.versions.get(name, state.wanted or ""), controller.promote_job(settings)
     if run is None or version is None:
-        tx.models.set(name, wanted=None)
-        return None
-    if (asked := tx.approvals.latest(name, "promote")) and asked.subject != version.name:
-        approval.withdraw(tx, name, "promote", now)
+        yield partial(tx.models.set, name, wanted=None)
+        return
+    withdraw = partial(approval.withdraw, tx, name, "promote", now)
+    if (asked := tx.approvals.latest(name, "promote")) and asked.is_open and asked.subject != version.name:
+        yield withdraw
     past = tx.jobs.latest(name, "promote", RECENT_JOBS)
     failed = [job for job in failures(past) if job.version == version.name]
     if any(job.status == "running" for job in past) or backing_off(failed, now):
-        return None
-    seen = observe(tx, name, settings, now, history=1)
-    serving = seen.serving_version
+        return
     # A rehearsal would use up the wish, and a version that was paid for would never serve.
     if controller.dry_run and version.job_id and version.first_served_at is None:
-        return None
+        return
+    seen = observe(tx, name, settings, now, history=1)
+    serving = seen.serving_version
+    promote = partial(_open_job, controller, tx, name, run, serving, now)
     # A rollback waits for nothing, not even the end of a pause.
     if back := _rollback_target(seen, version, failures(past)):
-        version = back
-        approval.withdraw(tx, name, "promote", now)
-    else:
-        if state.paused(now):
-            return None
-        if windows := trial.trial_windows(tx, name, settings, version, now):
-            return _try(controller, tx, name, version.name, windows, now)
-        if (
-            "promote" in settings.approve
-            and not controller.dry_run
-            and not _approved(tx, name, version, serving, now)
-        ):
-            return None
+        yield withdraw
+        yield partial(promote, back)
+    elif state.paused(now):
+        return
+    elif windows := trial.trial_windows(tx, name, settings, version, now):
+        yield from _trial_steps(controller, tx, name, version.name, windows, now)
+    elif (
+        "promote" not in settings.approve
+        or controller.dry_run
+        or (asked and asked.holds("approved", now) and asked.subject == version.name)
+    ):
+        yield partial(promote, version)
+    elif not approval.is_waiting(tx, proposal := _proposal(name, version, serving, now)):
+        yield partial(approval.ask, tx, proposal)
+
+
+def _open_job(
+    controller: Controller,
+    tx: Transaction,
+    name: str,
+    run: JobSettings,
+    serving: VersionEntry,
+    now: datetime,
+    version: VersionEntry,
+) -> Job:
     _report_held(tx, name, version.name, None, now)
     job = Job(
         id=controller.new_job_id(),
@@ -111,32 +132,26 @@ def _rollback_target(seen: Observation, wanted: VersionEntry, failed: Sequence[J
     return sound[-1] if sound and all(job.version != sound[-1].name for job in failed) else None
 
 
-def _try(
+def _trial_steps(
     controller: Controller, tx: Transaction, name: str, version: str, windows: list[int], now: datetime
-) -> ScoreRequest | None:
+) -> Iterator[_Step]:
     failed = failures(trial.trials_of(tx, name, version))
     if len(failed) >= trial.MAX_FAILURES and failed[0].outcome:
         why = f"Version {version} was not promoted, because it cannot be scored: {failed[0].outcome.error}."
-        reject_version(tx, name, version, why, now)
+        yield partial(reject_version, tx, name, version, why, now)
     elif (name, "score") not in tx.jobs.busy() and not backing_off(failed, now):
         if request := trial.trial_request(controller, tx, name, version, windows, now):
-            return request
-        _report_held(tx, name, version, "a score job has no price", now)
-    return None
+            yield lambda: request
+        else:
+            yield partial(_report_held, tx, name, version, "a score job has no price", now)
 
 
-def _approved(
-    tx: Transaction, name: str, version: VersionEntry, serving: VersionEntry, now: datetime
-) -> bool:
-    last = tx.approvals.latest(name, "promote")
-    if last and last.holds("approved", now) and last.subject == version.name:
-        return True
+def _proposal(name: str, version: VersionEntry, serving: VersionEntry, now: datetime) -> Approval:
     how = "The policy expects it to do better." if version.first_served_at else "It is newly trained."
     how += " It passed its trial on recent rows." * version.tried
     cost = "" if version.cost_usd is None else f" Making it cost {usd(version.cost_usd)}."
     reason = f"It would replace {serving.name}. {how}{cost}"
-    approval.ask(tx, Approval(model=name, step="promote", subject=version.name, reason=reason, asked_at=now))
-    return False
+    return Approval(model=name, step="promote", subject=version.name, reason=reason, asked_at=now)
 
 
 def _report_held(tx: Transaction, name: str, version: str, why: str | None, now: datetime) -> None:

@@ -3,14 +3,16 @@
 from dataclasses import replace
 from datetime import datetime
 
-from roigate.control.guards import AWAITING_APPROVAL
+from roigate.control.decide import reason_before_guards
 from roigate.control.ports import Transaction
 from roigate.domain.approvals import Approval, Step
-from roigate.domain.decisions import Decision, DecisionContext
+from roigate.domain.decisions import Decision, DecisionContext, PolicyResult
 from roigate_policies.money import usd
 
 
-def track_retrain(tx: Transaction, context: DecisionContext, decision: Decision) -> None:
+def track_retrain(
+    tx: Transaction, context: DecisionContext, advice: PolicyResult, decision: Decision
+) -> None:
     """Ask about the retrain that a decision holds for approval, or close the request that it settles."""
     snapshot, quote = context.snapshot, context.quote_for(decision.recipe)
     if not context.needs_approval:
@@ -22,7 +24,7 @@ def track_retrain(tx: Transaction, context: DecisionContext, decision: Decision)
             subject=snapshot.newest.name,
             recipe=decision.recipe,
             price_usd=quote.usd,
-            reason=decision.reason.partition(f"{AWAITING_APPROVAL}. ")[2],
+            reason=reason_before_guards(context, advice),
             asked_at=snapshot.now,
         )
         ask(tx, proposal)
@@ -35,17 +37,19 @@ def track_retrain(tx: Transaction, context: DecisionContext, decision: Decision)
 def ask(tx: Transaction, proposal: Approval) -> None:
     """Put a proposal to the operators, unless about the same one is waiting. Each is announced once."""
     model, step, now = proposal.model, proposal.step, proposal.asked_at
-    last = tx.approvals.latest(model, step)
-    if (
-        last
-        and last.status == "waiting"
-        and last.covers(proposal.subject, proposal.recipe, proposal.price_usd)
-    ):
+    if is_waiting(tx, proposal):
         return
     withdraw(tx, model, step, now)
     tx.approvals.add(proposal)
     message = f"{describe(proposal)} Answer with `roigate approve {model}` or `roigate reject {model}`."
     tx.incidents.report(model, {alert_kind(step): message}, now)
+
+
+def is_waiting(tx: Transaction, proposal: Approval) -> bool:
+    last = tx.approvals.latest(proposal.model, proposal.step)
+    if last is None or last.status != "waiting":
+        return False
+    return last.covers(proposal.subject, proposal.recipe, proposal.price_usd)
 
 
 def withdraw(tx: Transaction, model: str, step: Step, now: datetime) -> None:
@@ -71,6 +75,6 @@ def describe(approval: Approval) -> str:
 
 def _close(tx: Transaction, model: str, step: Step, now: datetime, *, used: bool) -> None:
     last = tx.approvals.latest(model, step)
-    if last and last.status in ("waiting", "approved"):
+    if last and last.is_open:
         tx.approvals.update(replace(last, status="used" if used and last.status == "approved" else "lapsed"))
         tx.incidents.report(model, {alert_kind(step): None}, now)
