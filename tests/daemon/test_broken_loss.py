@@ -7,7 +7,9 @@ import pytest
 from roigate.domain.errors import InputError, TemporaryError
 from roigate.operations.audit import audit_fleet
 from roigate.operations.check import check_config
+from roigate.plugins import loss_loader
 from tests.daemon.test_outages import loop_of
+from tests.launchers.test_local import until
 from tests.site import DAY, model_table
 
 SOURCE = '[sources.logs]\npath = "in/{model}/*.csv"\nkind = "versions"\nsettle = "0s"\n'
@@ -36,6 +38,42 @@ def test_the_rest_of_the_fleet_goes_on_and_the_model_follows_once_it_is_mended(s
         (tmp_path / "own.py").write_text("def loss(p, l): return abs(p - l)")
         assert [job.model for _ in range(2) for job in loop.once().opened] == ["broken"]
         assert ("broken", "loss-error") not in s.alerts()
+
+
+WAITS = """
+import pathlib, time
+with open(__file__ + ".loads", "a") as loads:
+    loads.write("x")
+while not pathlib.Path(__file__ + ".go").exists():
+    time.sleep(0.05)
+"""
+LOSS = "def loss(p, l, cap): return abs(p - l).clip(max=cap)"
+
+
+@pytest.mark.parametrize("mend", ["it is edited", "it finishes"])
+def test_an_import_that_hangs_is_waited_for_once(site, tmp_path, monkeypatch, request, mend):
+    monkeypatch.setattr(loss_loader, "LOAD_SECONDS", 0.3)
+    request.addfinalizer((tmp_path / "own.py.go").touch)
+    (tmp_path / "own.py").write_text(WAITS + LOSS)
+    own = [
+        model_table(f"m{cap}", more=f'loss = "./own.py"\nloss_options.plugin.cap = {cap}') for cap in (3, 5)
+    ]
+    s = site("".join(own) + model_table("sound"))
+    s.deploy("v1", days_ago=9, model="sound")
+
+    def held():
+        return {name: message for (name, kind), message in s.alerts().items() if kind == "loss-error"}
+
+    with closing(loop_of(s)) as loop:
+        assert [job.model for _ in range(3) for job in loop.once().opened] == ["sound"]
+        assert {name for name, why in held().items() if "still loading after 0.3 s" in why} == {"m3", "m5"}
+        until((tmp_path / "own.py.loads").exists)
+        assert (tmp_path / "own.py.loads").read_text() == "x"
+        if mend == "it is edited":
+            (tmp_path / "own.py").write_text(LOSS)
+        else:
+            (tmp_path / "own.py.go").touch()
+        until(lambda: loop.once() and not held())
 
 
 def test_a_missing_policy_file_holds_only_its_own_model_too(site):

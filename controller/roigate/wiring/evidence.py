@@ -7,7 +7,7 @@ from roigate.domain.errors import BrokenLossError, InputError
 from roigate.domain.settings.model import ModelSettings
 from roigate.evidence.join import EvidenceRules
 from roigate.evidence.losses import Loss
-from roigate.plugins.losses import load_loss
+from roigate.plugins.loss_loader import LossLoader
 
 
 class RulesByModel(Mapping[str, EvidenceRules]):
@@ -18,14 +18,13 @@ class RulesByModel(Mapping[str, EvidenceRules]):
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._losses: dict[tuple[str, str], Loss | str] = {}
-        """By name and options: the loss, or why it cannot be loaded."""
+        self._losses = LossLoader(config.folder)
         self._rules: dict[str, EvidenceRules] = {}
 
     def __getitem__(self, name: str) -> EvidenceRules:
         if name not in self._rules:
             model = self._config.models[name]
-            if isinstance(loss := self._loss(model), str):
+            if isinstance(loss := self._losses.load(model.loss, model.loss_options), str):
                 raise BrokenLossError(f"{self._config.path.name}: models.{name}.loss: {loss}")
             try:
                 self._rules[name] = _rules(model, loss)
@@ -51,16 +50,7 @@ class RulesByModel(Mapping[str, EvidenceRules]):
 
     def retry_broken(self) -> None:
         """So that a daemon notices when a plugin is mended."""
-        self._losses = {key: loss for key, loss in list(self._losses.items()) if not isinstance(loss, str)}
-
-    def _loss(self, model: ModelSettings) -> Loss | str:
-        key, losses = (model.loss, model.loss_options.model_dump_json()), self._losses
-        if key not in losses:
-            try:
-                losses[key] = load_loss(model.loss, model.loss_options, self._config.folder)
-            except InputError as error:
-                losses[key] = str(error)
-        return losses[key]
+        self._losses.retry_broken()
 
 
 def _rules(model: ModelSettings, loss: Loss) -> EvidenceRules:
