@@ -3,18 +3,20 @@ CONDA ?= micromamba
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-long test-integration lint install
+.PHONY: demo test test-long test-integration lint install integration-tools
 
 demo: .venv/.base
 	$(BIN)/roigate demo
 
+# Files keep their order, since xdist would put last those with the fewest tests, which are the slowest.
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/integration -m "not long"
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder \
+		--ignore tests/integration -m "not long"
 
 test-long: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/integration -m long
 
-test-integration: .venv/.integration .integration/mlflow/.done .integration/tools/.done
+test-integration: .venv/.integration integration-tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integration
 
 lint: .venv/.dev
@@ -36,8 +38,15 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/.base
 
-.venv/.integration: .venv/.dev
-	$(INSTALL) --editable '.[dev,spark]'
+# All that the integration tests need from a registry. It leaves .venv alone, so other tests can run meanwhile.
+integration-tools: .integration/wheels/.done .integration/mlflow/.done .integration/tools/.done
+
+.integration/wheels/.done: constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip wheel --quiet --disable-pip-version-check --constraint $< --wheel-dir $(@D) pyspark
+	touch $@
+
+.venv/.integration: .venv/.dev .integration/wheels/.done
+	$(INSTALL) --find-links .integration/wheels --editable '.[dev,spark]'
 	touch $@
 
 .integration/mlflow/.done: tests/integration/mlflow-requirements.txt

@@ -1,5 +1,7 @@
 """Every test gets fake AWS keys, no metadata service, no socket off loopback, and seeded property tests."""
 
+import compileall
+import gc
 import os
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tests.state_home  # noqa: F401
+from roigate.cli.main import COLLECT_AFTER_OBJECTS
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "ROIGATE_", "PYTHONUNBUFFERED"))]:
     del os.environ[name]
@@ -41,6 +44,19 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.browser", "tests.postgres"]
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_configure(config):
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)  # As in roigate's own processes.
+    # As an install does. Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile anew.
+    if not hasattr(config, "workerinput"):
+        for folder in ("controller", "policies", "pricing", "tests"):
+            compileall.compile_dir(ROOT / folder, quiet=2)
+
+
+def pytest_collection_finish():
+    """The collector need not walk the modules and tests again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
