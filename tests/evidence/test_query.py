@@ -13,7 +13,7 @@ from sklearn import metrics
 from roigate.evidence.classes import ClassReading
 from roigate.evidence.join import EvidenceRules
 from roigate.evidence.losses import make_loss
-from roigate.evidence.query import Scope, sums_query
+from roigate.evidence.query import Scope, join_sql, sums_sql
 from roigate.evidence.query_sums import window_sums
 
 FRAUD = {"fraud": {"ok": 40}, "ok": {"fraud": 2.5}}
@@ -59,9 +59,8 @@ def summed(database, loss, served, labels, shadow=(), weights=None, binary=False
     for name, table in tables.items():
         load = f"CREATE OR REPLACE TABLE {name} AS SELECT unnest(from_json(?, ?), recursive := true)"
         database.execute(load, [json.dumps(table), json.dumps([COLUMNS[name]])])
-    query = sums_query(
-        EvidenceRules(loss, timedelta(days=1)), Scope(0, 0, classes=ClassReading(binary=binary))
-    )
+    rules, scope = EvidenceRules(loss, timedelta(days=1)), Scope(0, 0, classes=ClassReading(binary=binary))
+    query = f"WITH {join_sql(rules, scope)}, {sums_sql(rules, scope)}"
     return window_sums(database.execute(query).fetchall())[0]
 
 

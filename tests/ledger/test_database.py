@@ -120,7 +120,7 @@ def test_retention_drops_the_old_and_what_is_kept_still_replays(site, state):
         serving = s.status().serving or "v"
         s.report({serving: 12.5}, serving, s.now)
         s.tick(10 * DAY)
-        apply_retention(s.app, s.now)
+        apply_retention(s.app.config, s.app.ledger, s.now)
     kept = s.decisions()
     assert len(kept) == len(s.jobs()) == 7
     with s.app.ledger.read() as tx:

@@ -20,7 +20,7 @@ def log(s, days_ago, change=lambda row: row, rows=40):
             said = row.pop("said")
             records.append(Prediction(f"{ago}-{at}", s.now - ago * DAY, "v1", said, features=row or None))
     s.app.ingestor.put("demand", "predictions", records, s.now)
-    watch_inputs(s.app, s.now)
+    watch_inputs(s.app.config.models, s.app.ledger, s.now)
     return s.alerts().get(KIND)
 
 
@@ -59,7 +59,7 @@ def test_a_model_is_read_again_only_when_it_has_news(site, monkeypatch):
     s, read = site(model_table()), []
     log(s, range(1, 12))
     monkeypatch.setattr(input_watch, "find_shift", lambda *given: read.append(given))
-    watch_inputs(s.app, s.now + DAY)
+    watch_inputs(s.app.config.models, s.app.ledger, s.now + DAY)
     assert read == []
     log(s, [0])
     assert len(read) == 1

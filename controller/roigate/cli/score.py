@@ -32,7 +32,7 @@ def score(
     from roigate_policies.money import dollars
 
     with App.from_file(config) as app:
-        refresh_prices(app, utc_now())
+        refresh_prices(app.prices, utc_now())
         request = plan_backfill(app, model, version or [], windows, utc_now())
         tell = (lambda _: None) if as_json else say
         job = None

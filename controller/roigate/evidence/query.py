@@ -48,11 +48,6 @@ class Scope:
     """Up to here, a row with no label gets the default label, if the model has one."""
 
 
-def sums_query(rules: EvidenceRules, scope: Scope) -> str:
-    """Rows for `query_sums.window_sums`. The loss must be a built-in."""
-    return f"WITH {join_sql(rules, scope)},\n{sums_sql(rules, scope)}"
-
-
 def repeated_sql(relation: str) -> str:
     return f"SELECT id FROM {relation} GROUP BY id HAVING COUNT(*) > 1"
 

@@ -1,4 +1,4 @@
-"""From the rows that `query.sums_query` returns to each window's sums."""
+"""From the rows that `query.sums_sql` returns to each window's sums."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

@@ -62,7 +62,7 @@ def check_health(app: App, now: datetime) -> Iterator[CheckResult]:
     else:
         yield CheckResult("ok", "ledger", str(app.ledger))
     try:
-        refresh_prices(app, now)
+        refresh_prices(app.prices, now)
     except RoigateError as error:
         yield CheckResult("error", "prices", str(error))
     yield from dict.fromkeys(_check_launchers(config, app.controller, now))

@@ -117,7 +117,7 @@ def raise_alerts(app: App, answer: GateResult, now: datetime) -> list[Incident]:
             watched = daemon_status(app.config, tx, now).daemon
         for channel in () if watched else channels(app.config.alerts):
             with suppress(RoigateError):
-                deliver(channel, app, now)
+                deliver(channel, app.config.alerts, app.ledger, now)
     return alerts
 
 

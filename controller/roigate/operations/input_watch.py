@@ -1,6 +1,7 @@
 """The background task that alerts when a model's newest inputs or predictions shift."""
 
 import time
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from math import ceil, gcd
 from statistics import median
@@ -9,8 +10,8 @@ import msgspec
 
 from roigate.domain.calendar import window_of
 from roigate.domain.settings.model import ModelSettings
+from roigate.ledger.database import SqlLedger
 from roigate.ledger.transaction import SqlTransaction
-from roigate.wiring.app import App
 
 INCIDENT = "input-shift"
 ALERT_LIFE = timedelta(days=60)
@@ -30,9 +31,8 @@ class InputCheck(msgspec.Struct, array_like=True):
     """The first and the last window that had rows."""
 
 
-def watch_inputs(app: App, now: datetime) -> None:
-    models = app.config.models
-    with app.ledger.read() as tx:
+def watch_inputs(models: Mapping[str, ModelSettings], ledger: SqlLedger, now: datetime) -> None:
+    with ledger.read() as tx:
         checks = msgspec.json.decode(tx.metadata.get(_CHECKED) or "{}", type=dict[str, InputCheck])
         alerted = {each.subject for each in tx.incidents.open() if each.kind == INCIDENT}
         current = {name: InputCheck(now, n, span) for name, n, span in tx.logged.spans() if name in models}
@@ -40,13 +40,13 @@ def watch_inputs(app: App, now: datetime) -> None:
     due.sort(key=lambda name: checks[name].time.timestamp() if name in checks else 0.0)
     found, deadline = {}, time.thread_time() + CPU_SECONDS
     for name in due:
-        with app.ledger.read() as tx:
+        with ledger.read() as tx:
             found[name] = find_shift(tx, name, models[name], now)
         if time.thread_time() > deadline:
             break
     if found:
         kept = {name: check for name, check in checks.items() if name in models}
-        with app.ledger.write() as tx:
+        with ledger.write() as tx:
             for name, message in found.items():
                 kept[name] = current[name]
                 if message or name in alerted:

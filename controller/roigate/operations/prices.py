@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from roigate.launchers.prices import pricing_errors
-from roigate.wiring.app import App
+from roigate_pricing import PriceSource
 
 
-def refresh_prices(app: App, now: datetime) -> None:
+def refresh_prices(prices: PriceSource, now: datetime) -> None:
     with pricing_errors():
-        app.prices.refresh(now)
+        prices.refresh(now)

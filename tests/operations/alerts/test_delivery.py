@@ -204,12 +204,12 @@ def test_a_rival_leaves_alone_what_is_being_sent_and_a_recovery_meanwhile_is_not
 
     def meanwhile(handler):
         hook.before_reply = lambda handler: None
-        deliver("webhook", site.app, site.now + timedelta(seconds=2))
+        deliver("webhook", site.app.config.alerts, site.app.ledger, site.now + timedelta(seconds=2))
         report(site, None)
 
     hook.before_reply = meanwhile
     report(site, "Too old.")
-    deliver("webhook", site.app, site.now)
+    deliver("webhook", site.app.config.alerts, site.app.ledger, site.now)
     assert hook.titles == [OVERDUE]
     once(site)
     assert hook.titles == [OVERDUE, RECOVERED]

@@ -36,23 +36,23 @@ def catch_up_records(app: App, now: datetime) -> None:
 
 
 BEFORE: dict[str, BackgroundTask] = {
-    "price-feed": refresh_prices,
+    "price-feed": lambda app, now: refresh_prices(app.prices, now),
     "registries": follow_registries,
     "records": catch_up_records,
     "files": partial(poll_sources, "files"),
     "queues": partial(poll_sources, "queue"),
-    "table-sync": sync_tables,
+    "table-sync": lambda app, now: sync_tables(app.tables, now),
 }
 """`roigate tick` does these before it decides. The daemon does every task in a thread of its own."""
 
 AFTER: dict[str, BackgroundTask] = {
-    "retention": apply_retention,
+    "retention": lambda app, now: apply_retention(app.config, app.ledger, now),
     "registry-tags": tag_registries,
-    "inputs": watch_inputs,
+    "inputs": lambda app, now: watch_inputs(app.config.models, app.ledger, now),
     "audit": audit_if_due,
     "savings": store_savings,
-    "webhook-alerts": partial(deliver, "webhook"),
-    "sns-alerts": partial(deliver, "sns"),
+    "webhook-alerts": lambda app, now: deliver("webhook", app.config.alerts, app.ledger, now),
+    "sns-alerts": lambda app, now: deliver("sns", app.config.alerts, app.ledger, now),
     "cloudwatch": publish_to_cloudwatch,
 }
 

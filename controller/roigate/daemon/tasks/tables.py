@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from roigate.wiring.app import App
+from roigate.wiring.tables import ModelTables
 
 
-def sync_tables(app: App, now: datetime) -> None:
-    for name in app.tables.models:
-        app.tables.sync_if_due(name, now)
+def sync_tables(tables: ModelTables, now: datetime) -> None:
+    for name in tables.models:
+        tables.sync_if_due(name, now)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from roigate.config.monitoring import MAX_TIMEOUT
+from roigate.config.monitoring import MAX_TIMEOUT, AlertSettings
 from roigate.domain.errors import TemporaryError
 from roigate.ledger.database import SqlLedger
 from roigate.ledger.repositories.alert_deliveries import News
@@ -16,7 +16,6 @@ from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.alerts.channels import channels
 from roigate.operations.alerts.notices import notices
 from roigate.operations.logs import log
-from roigate.wiring.app import App
 
 SENDING_TIME = timedelta(seconds=15)
 """No notice is begun later than this after the first. The rest wait for the next tick."""
@@ -24,9 +23,9 @@ LEASE = SENDING_TIME + MAX_TIMEOUT + timedelta(seconds=15)
 OLD_NEWS = timedelta(days=1)
 
 
-def deliver(name: str, app: App, now: datetime) -> None:
+def deliver(name: str, settings: AlertSettings, ledger: SqlLedger, now: datetime) -> None:
     """A background task. It raises if the channel fails, and the next tick tries again."""
-    channel, ledger = channels(app.config.alerts).get(name), app.ledger
+    channel = channels(settings).get(name)
     if channel is None:
         return
     with ledger.read() as tx:
@@ -34,7 +33,7 @@ def deliver(name: str, app: App, now: datetime) -> None:
             return
     with _lease(ledger, name, now) as owed:
         deadline = time.monotonic() + SENDING_TIME.total_seconds()
-        for notice in notices(owed, app.config.alerts.dashboard_url):
+        for notice in notices(owed, settings.dashboard_url):
             if time.monotonic() > deadline:
                 return
             try:

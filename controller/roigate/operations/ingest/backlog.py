@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from datetime import datetime, timedelta
 
-from roigate.wiring.app import App
+from roigate.ledger.database import SqlLedger
 
 MIN_FILES = 10
 LEASE = timedelta(minutes=10)
@@ -16,19 +16,19 @@ REASON = "a backlog of files is being taken"
 
 
 class Backlog:
-    def __init__(self, app: App, now: datetime) -> None:
-        self._app, self._now, self._started = app, now, time.monotonic()
+    def __init__(self, ledger: SqlLedger, tick: timedelta, now: datetime) -> None:
+        self._ledger, self._tick, self._now, self._started = ledger, tick, now, time.monotonic()
         self._until: dict[str, datetime] = {}
 
     def hold(self, pending: Counter[str]) -> None:
         """`pending` counts each model's files. Work that ends well before the next tick pauses nothing."""
         elapsed = timedelta(seconds=time.monotonic() - self._started)
-        if elapsed < self._app.config.tick / 2:
+        if elapsed < self._tick / 2:
             return
         now = self._now + elapsed
         behind = [model for model, files in pending.items() if files >= MIN_FILES or model in self._until]
         if due := [model for model in behind if self._until.get(model, now) < now + LEASE / 2]:
-            with self._app.ledger.write() as tx:
+            with self._ledger.write() as tx:
                 for model in due:
                     state = tx.models.get(model)
                     # An operator's pause is left as it is.
@@ -38,7 +38,7 @@ class Backlog:
 
     def release(self) -> None:
         if self._until:
-            with self._app.ledger.write() as tx:
+            with self._ledger.write() as tx:
                 for model in self._until:
                     if tx.models.get(model).pause_reason == REASON:
                         tx.models.touch(model, paused_until=None, pause_reason="")

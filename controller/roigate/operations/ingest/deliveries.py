@@ -12,6 +12,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -120,9 +121,8 @@ class DeliveryProcessor:
             if load:
                 contents = [(each.delivery, each.content) for each in attempts]
                 skip = self._source.skip_bad_rows and len(attempts) == 1
-                load_deliveries(
-                    self._app, self._name, contents, skip, self._now, lambda tx: self._note(tx, attempts)
-                )
+                app, claim = self._app, partial(self._note, attempts=attempts)
+                load_deliveries(app.config, app.ingestor, self._name, contents, skip, self._now, claim)
             else:
                 with self._app.ledger.write() as tx:
                     self._note(tx, attempts)

@@ -28,7 +28,7 @@ def poll_sources(family: Family, app: App, now: datetime) -> None:
     Queues get one round only, since a busy one is never empty.
     """
     names = [name for name, each in app.config.sources.items() if source_type(each.type).family == family]
-    backlog, patient = Backlog(app, now), True
+    backlog, patient = Backlog(app.ledger, app.config.tick, now), True
     while not app.closed:
         polls, finished = _round(app, family, names, now, backlog)
         if not finished and family == "files":
