@@ -24,6 +24,9 @@ from tests.postgres import find_programs, running_postgres
 from tests.site import DAY, model_table
 
 ODD_IDS = ["007", "7", "É\t\\N", "a\nb", "\\.", "😀"]
+BY_ROWS = pytest.mark.parametrize(
+    ("state", "target"), [("sqlite", "to postgresql"), ("postgresql", "to sqlite")], indirect=True
+)
 
 
 @pytest.fixture(params=["to sqlite", "to postgresql"])
@@ -105,6 +108,7 @@ def test_a_moved_ledger_is_the_same_and_carries_on_while_the_old_one_stops(used,
     leadership.release()
 
 
+@BY_ROWS
 def test_a_backup_is_of_one_moment_and_holds_up_no_writer(used, state, target, monkeypatch):
     before, insert = contents(state), copy._insert
 
@@ -120,6 +124,7 @@ def test_a_backup_is_of_one_moment_and_holds_up_no_writer(used, state, target, m
     assert contents(target) == before != contents(state)
 
 
+@BY_ROWS
 def test_a_copy_that_differs_is_not_kept(used, state, target, tmp_path, monkeypatch):
     insert = copy._insert
 
@@ -133,6 +138,31 @@ def test_a_copy_that_differs_is_not_kept(used, state, target, tmp_path, monkeypa
         backup.move(locate(state), locate(target), no_progress, SpendFiles())
     assert_untouched(target, tmp_path)
     send(used, ["still in charge"])
+
+
+@pytest.mark.parametrize("state", ["sqlite"], indirect=True)
+def test_a_file_is_copied_as_last_committed_while_a_writer_is_at_work(used, state, tmp_path):
+    before = contents(state)
+    with used.app.ledger.write() as tx:
+        tx.models.touch("demand")
+        copied = backup.back_up(locate(state), locate(f"{tmp_path}/copy.db"), no_progress)
+    assert contents(f"sqlite:///{tmp_path}/copy.db") == before != contents(state)
+    assert (copied.rows["segments"], copied.running_jobs) == (2, 1)
+
+
+@pytest.mark.parametrize("state", ["sqlite"], indirect=True)
+def test_a_damaged_file_gives_no_copy(used, state, tmp_path):
+    with used.app.ledger.read() as tx:
+        run = tx.connection.exec_driver_sql
+        page = run("SELECT rootpage FROM sqlite_master WHERE name = 'segment_bodies'").scalar_one()
+        size = run("PRAGMA page_size").scalar_one()
+    used.close()
+    with used.app.ledger.path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    with pytest.raises(LedgerError, match="malformed"):
+        backup.back_up(locate(state), locate(f"{tmp_path}/copy.db"), no_progress)
+    assert not list(tmp_path.glob("*copy*"))
 
 
 def test_a_target_that_holds_anything_is_left_alone(site, target, tmp_path):

@@ -14,7 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from roigate.domain.errors import InputError, LedgerError, RoigateError
 from roigate.ledger import postgresql
 from roigate.ledger.admin import fencing, handover
-from roigate.ledger.admin.copy import Progress, copy_tables
+from roigate.ledger.admin.copy import Progress, check_file, copy_tables
 from roigate.ledger.admin.leader_lock import Leadership
 from roigate.ledger.admin.spend_files import SpendFiles
 from roigate.ledger.database import LOCK_WAIT_SECONDS, SqlLedger
@@ -46,10 +46,8 @@ def locate(text: str) -> Place:
 
 def back_up(source: Place, target: Place, progress: Progress) -> Copied:
     """One moment of a ledger that may be in use. The copy is dormant."""
-    with _opened(source) as ledger, ledger.read() as tx, _created(target) as copy:
-        copied = _copy(tx.connection, copy, source, target, progress)
-        handover.mark_as_copy(copy, shown(source))
-    return copied
+    with _opened(source) as ledger:
+        return _copy(ledger, target, progress)
 
 
 def restore(source: Place, target: Place, progress: Progress, spend_files: SpendFiles) -> Copied:
@@ -72,9 +70,7 @@ def restore(source: Place, target: Place, progress: Progress, spend_files: Spend
 def move(source: Place, target: Place, progress: Progress, spend_files: SpendFiles) -> Copied:
     """Wherever this is cut short, at most one of the two is in charge."""
     with _opened(source, spend_files) as ledger, _leading(ledger), ledger.write() as tx:
-        with _created(target) as copy:
-            copied = _copy(tx.connection, copy, source, target, progress)
-            handover.mark_as_copy(copy, shown(source))
+        copied = _copy(ledger, target, progress)
         handover.mark_as_moved(tx.connection, shown(target))
     with _opened(target, spend_files) as ledger:
         _put_in_charge(ledger, pause=False)
@@ -124,9 +120,17 @@ def _leading(ledger: SqlLedger) -> Iterator[None]:
         leadership.release()
 
 
-def _copy(original: Connection, copy: Connection, source: Place, target: Place, progress: Progress) -> Copied:
-    rows = copy_tables(original, copy, progress)
-    return Copied(shown(source), shown(target), rows, len(Jobs(copy).running()))
+def _copy(ledger: SqlLedger, target: Place, progress: Progress) -> Copied:
+    """From one file to another, SQLite does it several times as fast as rows can be read and written."""
+    whole = ledger.url if ledger.path and file_of(target) else None
+    with _created(target, whole) as copy:
+        if whole:
+            rows = check_file(copy)
+        else:
+            with ledger.read() as tx:
+                rows = copy_tables(tx.connection, copy, progress)
+        handover.mark_as_copy(copy, str(ledger))
+        return Copied(str(ledger), shown(target), rows, len(Jobs(copy).running()))
 
 
 def _text(url: Place) -> str:
@@ -147,8 +151,8 @@ def _opened(url: Place, spend_files: SpendFiles | None = None) -> SqlLedger:
 
 
 @contextmanager
-def _created(url: Place) -> Iterator[Connection]:
-    """A transaction on an empty database, which appears at `url` if the block ends well."""
+def _created(url: Place, original: Place | None) -> Iterator[Connection]:
+    """A transaction on an empty database or a file's copy, which appears at `url` if the block ends well."""
     path = file_of(url)
     if path is None:
         with _connected(url, shown(url)) as connection:
@@ -165,6 +169,10 @@ def _created(url: Place) -> Iterator[Connection]:
     _refuse_existing(path)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as folder:
         draft = Path(folder, "draft")
+        if original:
+            with _connected(original, str(path)) as connection:
+                connection.exec_driver_sql("PRAGMA synchronous = OFF")
+                connection.exec_driver_sql("VACUUM INTO ?", (str(draft.absolute()),))
         with _connected(URL.create("sqlite", database=str(draft)), str(path)) as connection:
             # A draft that fails is thrown away, so it needs no journal.
             connection.exec_driver_sql("PRAGMA journal_mode = OFF")

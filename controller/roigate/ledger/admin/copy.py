@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, LargeBinary, MetaData, Table, Text, func, inspect, select
+from sqlalchemy import Connection, LargeBinary, MetaData, Table, Text, func, inspect, select, sql
 
 from roigate.domain.errors import RoigateError
 from roigate.ledger import migrations, postgresql
@@ -26,6 +26,14 @@ def copy_tables(source: Connection, target: Connection, progress: Progress) -> d
     made.reflect(target)
     _compare_columns(source, made)
     return {table.name: _copy(source, target, table, progress) for table in made.sorted_tables}
+
+
+def check_file(copy: Connection) -> dict[str, int]:
+    """Of a copy that SQLite made. Returns the rows of each table."""
+    if (verdict := copy.exec_driver_sql("PRAGMA quick_check(1)").scalar_one()) != "ok":
+        raise RoigateError(f"the copy is damaged: {verdict}")
+    names = inspect(copy).get_table_names()
+    return {name: copy.scalar(select(func.count()).select_from(sql.table(name))) or 0 for name in names}
 
 
 def _compare_columns(source: Connection, made: MetaData) -> None:
