@@ -105,14 +105,14 @@ def measure(setup, done, folder):
     return total_usd, savings.total_usd, *difference.variances
 
 
-def fit_factors(errors, variances, scores):
-    """The two factors of `ERROR_FACTORS` that are fitted: 90% coverage with scores, and without."""
+def fit_factors(errors, variances, kinds):
+    """The two factors of `ERROR_FACTORS` that are fitted: 90% coverage in each kind of run."""
     served, compared = (
-        each.ravel() for each in np.meshgrid(np.geomspace(0.2, 5, 40), np.geomspace(0.04, 1, 40))
+        each.ravel() for each in np.meshgrid(np.geomspace(0.1, 2.5, 40), np.geomspace(0.04, 1, 40))
     )
     grid = np.array([np.full(len(served), ERROR_FACTORS[0]), served, compared])
     held = errors[:, None] ** 2 <= variances @ grid + 1e-9
-    return grid[:, np.argmin(sum((held[own].mean(axis=0) - 0.9) ** 2 for own in (scores, ~scores)))]
+    return grid[:, np.argmin(sum((held[kinds == each].mean(axis=0) - 0.9) ** 2 for each in set(kinds)))]
 
 
 def main():
@@ -126,11 +126,11 @@ def main():
     scores, gated = (np.array([getattr(setup, key) for setup, _ in done]) for key in ("scores", "gated"))
     streams, errors = np.array([setup.trace.split(".")[0] for setup, _ in done]), truth - estimate
 
-    left_out = np.zeros(len(done))
+    left_out, kinds = np.zeros(len(done)), 2 * scores + gated
     for stream in set(streams):
         own = streams == stream
-        left_out[own] = variances[own] @ fit_factors(errors[~own], variances[~own], scores[~own])
-    print(f"{len(done)} runs on {len(set(streams))} streams. Fitted:", fit_factors(errors, variances, scores))
+        left_out[own] = variances[own] @ fit_factors(errors[~own], variances[~own], kinds[~own])
+    print(f"{len(done)} runs on {len(set(streams))} streams. Fitted:", fit_factors(errors, variances, kinds))
     print(f"{'':32}{'as shipped':>34}{'fitted without the stream':>28}")
     print(f"{'':32}{'holds':>8}{'excludes 0':>12}{'wrong sign':>14}{'holds':>16}{'excludes 0':>12}")
     for name, chosen in (("with scores", scores), ("without scores", ~scores)):

@@ -20,8 +20,12 @@ POOLING = 0.65
 HALF_TRUST_EVIDENCE = 30.0
 """With this much `pair_evidence`, half of the error is judged from the comparisons of versions."""
 SLOW_SHARE = 0.125
-ERROR_FACTORS = (1.0, 1.3, 0.2)
-"""Turn `LossDifference.variances` into the square of half a 90% range. They are fitted on real streams."""
+OLDER_SPREAD = 2.5
+"""How many times wider the error is where the schedule's version is older than the one that served. The
+policy retrains when loss jumps, and nothing shows how far an old version's loss would have gone on rising."""
+ERROR_FACTORS = (1.645**2, 0.39, 0.3)
+"""Turn `LossDifference.variances` into the square of half a 90% range. The first is the normal
+distribution's, and the others are fitted on real streams."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +71,7 @@ def loss_difference(
     extrapolation = rows @ (curve - basis[older] * (1 - share[:, None]) - basis[newer] * share[:, None])
 
     # Errors add up within the windows of one version, and are independent between versions.
-    scale = rows * np.sqrt(distance)
+    scale = rows * np.sqrt(distance) * np.where(scheduled < served, OLDER_SPREAD, 1.0)
     by_scheduled = _clustered(scale, scheduled)
     by_observed = _clustered(scale, cells.trained[np.where(share > 0.5, newer, older)])
     trust = fit.pair_evidence / (fit.pair_evidence + HALF_TRUST_EVIDENCE)
