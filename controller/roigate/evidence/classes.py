@@ -14,6 +14,7 @@ SCORE = ""
 _MAX_KEPT = 1_000
 _FEW = 32
 _CONVINCING_ROWS, _MANY_ROWS = 10, 200
+_UNKNOWN_CODES = (-1.0, -9.0, -99.0, -999.0, -9999.0, 999.0, 9999.0)
 _MEND = "Write both the same way or, if these really are different classes, list all in loss_options.classes"
 
 
@@ -109,6 +110,19 @@ def class_fault(known: Classes, new: Classes, loss: Loss, default_label: Value |
                 f"the predictions have the classes {_shown(predictions)} and the labels {_shown(labels)}, "
                 f"so they cannot be compared. {_MEND}"
             )
+    return _unknown_code(said, true, new_true)
+
+
+def _unknown_code(said: Mapping[Value, int], true: Mapping[Value, int], new: Collection[Value]) -> str | None:
+    """A number that often stands for a missing label, and that a model of few classes has never predicted."""
+    if not 2 <= len(said) <= _FEW or sum(said.values()) < sum(true.values()):
+        return None
+    for code in _UNKNOWN_CODES:
+        if code in new and code not in said and true[code] >= _CONVINCING_ROWS:
+            return (
+                f"the label {shown(code)} is never predicted, and may stand for a missing label. If it does, "
+                f"leave it empty or pass --missing={shown(code)}. If not, list it in loss_options.classes"
+            )
     return None
 
 
@@ -130,10 +144,10 @@ def _differ(said: Mapping[Value, int], true: Mapping[Value, int]) -> bool:
         ]
         many = min(len(said), len(true)) > 1 and min(sum(said.values()), sum(true.values())) >= _MANY_ROWS
         return many or not shapes[0] & shapes[1] or (_repeats(said) and _repeats(true))
-    if len(said) == len(true) == 2 and only_said:
-        # Two classes on each side, and one of them differs: 0 and 1 against -1 and 1, or 1 and 2.
+    if len(only_said) == len(only_true) == 1 and len(said) <= _FEW:
+        # One class differs: 0 and 1 against -1 and 1, or classes counted from 0 against those counted from 1.
         fewest = min(said[min(only_said)], true[min(only_true)])
-        return only_said | only_true == {0.0, -1.0} or fewest >= _CONVINCING_ROWS
+        return (len(said) == 2 and only_said | only_true == {0.0, -1.0}) or fewest >= _CONVINCING_ROWS
     return False
 
 

@@ -19,6 +19,7 @@ TRUTH_WORDS = {"t": 1.0, "y": 1.0, "yes": 1.0, "f": 0.0, "n": 0.0, "no": 0.0}
 UNKNOWN_MARKS = frozenset(
     {"", "?", "??", "???", "-", "--", "\\n", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "nil", "[]"}
     | {"none", "unknown", "unk", "undefined", "missing", "pending", "tbd", "unlabeled", "unlabelled"}
+    | {"(null)", "<null>", "(none)", "(blank)", "n.a.", "not available", "not known"}
 )
 
 
