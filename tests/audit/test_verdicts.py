@@ -150,6 +150,11 @@ def test_advice_stays_within_the_guards():
     assert audit(World(every=30, best=5), min_interval="12d").best_interval_days == pytest.approx(12)
 
 
+def test_a_keep_that_max_age_forces_says_so():
+    found = audit(World(every=10, best=40), max_age="10d")
+    assert found.verdict == "keep" and "`max_age` allows no longer interval" in found.summary
+
+
 def test_with_no_price_nothing_counts_as_free():
     history = World().history()
     versions = [replace(version, cost_usd=None) for version in history.versions]

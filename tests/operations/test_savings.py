@@ -192,3 +192,11 @@ def test_status_of_a_large_fleet_shows_the_stored_total(site, monkeypatch):
     savings.store_savings(s.app, s.now)
     fleet = with_savings(s.app, fleet_status(s.app, s.now + HOUR))
     assert (fleet.savings.cash_usd, fleet.savings_time, fleet.models[0].savings) == (1_800, s.now, None)
+
+
+def test_a_run_that_has_made_its_version_is_no_longer_advised(site):
+    s = gated(site, days=2)
+    assert s.status().state == "watching"
+    assert sentence(saved(s)).startswith(
+        "Saved $0.00 against the schedule since 2026-03-02. With 1 retrain as"
+    )

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from roigate.domain.job_logs import split_at_error
+from roigate.domain.records import Label, Prediction
 from roigate.operations.alerts.notices import _HEADLINES
 from roigate.operations.check import check_health
 from roigate.operations.troubles.incidents import ADVICE
@@ -53,3 +54,11 @@ def test_status_shows_what_check_warns_of(site):
 )
 def test_the_line_of_an_error_is_found(log, error):
     assert split_at_error(log)[1] == error
+
+
+def test_labels_that_match_no_prediction_are_a_warning_and_not_a_wait(site):
+    s = site(model_table())
+    s.app.ingestor.put("demand", "predictions", [Prediction("007", s.now - 2 * DAY, "v1", 3.0)], s.now)
+    assert [each.kind for each in s.status().troubles] == ["no-labels"]
+    s.app.ingestor.put("demand", "labels", [Label("7", 4.0)], s.now)
+    assert (s.status().condition, s.status().troubles[0].kind) == ("warning", "unmatched-labels")

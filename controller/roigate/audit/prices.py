@@ -27,7 +27,7 @@ def _usual_price(history: History) -> RetrainPrice | None:
     """What recent versions cost or, for want of them, the quote."""
     quote, train = history.quote, history.settings.train
     usual = {v.name for v in history.by_default_recipe(priced_by_runs(history.versions, history.jobs))}
-    known = [(name, price) for name, price in _known_prices(history).items() if name in usual]
+    known = [(name, price) for name, price in known_prices(history).items() if name in usual]
     made = [_today(history, *each) for each in known[-RECENT_COSTS:]]
     if quote and train.external:
         stated = train.model_fields_set & {"extra_usd", "labels"}
@@ -54,10 +54,10 @@ def version_prices(history: History) -> dict[str, RetrainPrice]:
     assumed = (
         {version.name: RetrainPrice(usual.usd, "estimated") for version in history.versions} if usual else {}
     )
-    return assumed | _known_prices(history)
+    return assumed | known_prices(history)
 
 
-def _known_prices(history: History) -> dict[str, RetrainPrice]:
+def known_prices(history: History) -> dict[str, RetrainPrice]:
     """Oldest first."""
     billed = {job.id for job in history.jobs if job.billed_usd is not None}
     stated = {v.name for v in history.versions if v.cost_usd is not None and v.job_id is None}

@@ -82,6 +82,10 @@ def summary(found: ModelAudit, history: History, *, cheap: bool) -> tuple[str, s
     if saving is None:
         return "", f"{keep} Whether speeding up would pay is not known. {_why_not(found, history)[1]}"
     most = roughly(max(saving.net_range_usd[1], 0.0))
+    max_age, longest = history.settings.max_age, timedelta(days=found.current_interval_days or 0)
+    if max_age and max_age < longest + history.settings.window:
+        keep += " `max_age` allows no longer interval"
+        return "", f"{keep}, and a shorter one would save {most} a month at most."
     return "", f"{keep} No change clearly pays, and the best interval would save {most} a month at most."
 
 
@@ -121,7 +125,7 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
             f"To get it, {_HOW_TO_COMPARE}."
         )
     elif found.returns.pooled_roi is not None and found.returns.baseline_roi is None:
-        yield "The gain over never retraining needs the first version scored beside the later ones."
+        yield "To see the gain over never retraining too, score the first version beside the later ones."
     if staleness is None:
         return
     if staleness.method == "locked-sawtooth":

@@ -64,7 +64,8 @@ def _grounds(entry: "DecisionEntry", inputs: "DecisionInputs") -> dict[str, str]
         said = f"proposed to {'retrain' if proposal.retrain else 'hold'}"
     lines = {"policy": f"{entry.policy} {said}", "guard": entry.decision.guard or "none overruled it"}
     if proposal is not None and proposal.net_usd is not None:
-        span = " (90%: {} to {})".format(*map(usd, proposal.net_range_usd)) if proposal.net_range_usd else ""
+        ends = proposal.net_range_usd
+        span = f" (90% range: {usd(ends[0])} to {usd(ends[1])})" if ends and ends[0] != ends[1] else ""
         lines["net return"] = f"{usd(proposal.net_usd)} from a retrain now{span}"
     if entry.quote is not None:
         lines["quote"] = entry.quote.describe()

@@ -292,7 +292,7 @@ def _state(seen: Observation, settings: ModelSettings, last: DecisionEntry | Non
         return "requested"
     if last is None:
         return "new"
-    if last.decision.retrain and last.quote and not last.quote.launches:
+    if last.decision.retrain and last.quote and not last.quote.launches and not is_overtaken(seen, last):
         return "advised"
     return "held" if last.decision.guard in ("policy-error", "no-price") else "watching"
 

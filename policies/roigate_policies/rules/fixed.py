@@ -29,9 +29,10 @@ class Periodic(Policy):
             return Proposal(retrain=False, reason="A new version is being trained.")
         price = f"A retrain costs {usd(snapshot.retrain_usd)}."
         if self.every is not None:
+            age = f"The newest version is {snapshot.age} window{'s' * (snapshot.age != 1)} old"
             return Proposal(
                 retrain=snapshot.age >= self.every,
-                reason=f"The newest version has had {snapshot.age} of its {self.every} windows. {price}",
+                reason=f"{age}, and is replaced at {self.every}. {price}",
                 next_retrain=max(snapshot.newest.trained_at + self.every, snapshot.window),
             )
         if snapshot.schedule_due:

@@ -35,7 +35,7 @@ def asking(site):
 def test_a_retrain_waits_and_its_approval_is_used_once(asking, state):
     s = asking(state=state)
     alert = s.alerts()["demand", "train-approval"]
-    assert "about $4.00" in alert and "has had 4 of its 3 windows" in alert
+    assert "about $4.00" in alert and "is 4 windows old" in alert
     s.tick(DAY)
     assert s.workers.launched == []
     reply(s)

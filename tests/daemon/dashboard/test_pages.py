@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from roigate.operations.requests import request_retrain
 from tests.browser import MARKUP, drawn, fits_the_screen
 from tests.daemon.dashboard.fleets import LISTEN, add_history, refresh, serving, table, two_retrains, until
+from tests.operations.test_savings import gated
 from tests.site import DAY
 
 PLOTS = (
@@ -99,6 +100,15 @@ def test_empty_states_say_what_is_missing(page, start):
         "not known",
         "not known",
     ]
+
+
+def test_a_gated_model_shows_its_runs_and_what_its_versions_were_booked_at(page, start):
+    with serving(gated(start, days=23)) as url:
+        page.goto(f"{url}/model?name=demand")
+        expect(page.locator("#versions tbody tr").first).to_contain_text("≈ $900.00")
+        expect(page.locator(".job summary").first).to_contain_text(
+            re.compile(r"allowed\s*a run of your pipeline")
+        )
 
 
 def test_names_with_markup_slashes_and_dots_stay_text_and_lead_to_their_pages(page, start):

@@ -37,7 +37,9 @@ def compare(history: History, since: datetime | None = None) -> ModelSavings:
     found = ModelSavings(model=history.model, since=since, until=until, notes=notes)
     history = replace(history, now=until)
     if not (settings.slots or history.gate_answers):
-        return replace(found, missing="No `schedule` is set, so there is nothing to compare with.")
+        return replace(
+            found, missing="The saving is not known, since there is no `schedule` to compare with."
+        )
 
     every = paid_retrains(history)
     paid = [each for each in every if each.began >= since]
@@ -63,7 +65,7 @@ def compare(history: History, since: datetime | None = None) -> ModelSavings:
         return replace(found, missing="No `loss_value` is set, so a change of loss has no price.")
     difference = schedule_loss(history, start, every)
     if difference is None:
-        why = f"The change of loss needs labels in at least {MIN_WINDOWS} windows."
+        why = f"What that did to prediction errors is not known until {MIN_WINDOWS} windows have labels."
         return replace(found, missing=history.withheld or why)
     loss_usd, margin_usd = difference.mean * settings.loss_value, difference.margin * settings.loss_value
     return replace(

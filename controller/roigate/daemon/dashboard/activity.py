@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from itertools import groupby
 from pathlib import Path
 
+from roigate.control.external_runs import is_run
 from roigate.control.ports import Launcher
 from roigate.domain.decisions import DecisionEntry
 from roigate.domain.durations import format_duration
@@ -78,7 +79,8 @@ def _decision(entry: DecisionEntry) -> DecisionView:
     if decision.recipe and (decision.retrain or decision.blocked):
         grounds.append(f"Recipe: {decision.recipe}.")
     if proposal is not None and proposal.net_usd is not None and (decision.retrain or decision.blocked):
-        span = " (90%: {} to {})".format(*map(usd, proposal.net_range_usd)) if proposal.net_range_usd else ""
+        ends = proposal.net_range_usd
+        span = f" (90% range: {usd(ends[0])} to {usd(ends[1])})" if ends and ends[0] != ends[1] else ""
         grounds.append(
             f"Expected to gain ≈ {usd(proposal.net_usd)} over its cost in the new version's life{span}."
         )
@@ -123,12 +125,13 @@ def _job(job: Job, now: datetime, log: str, place: str) -> JobView:
         if outcome.peak_gib is not None:
             details.append(f"peak memory {outcome.peak_gib:.3g} GiB")
         details.append(f"cost {usd(job.cost_usd)}, quoted at {usd(job.quote.usd)}")
+    what = "a run of your pipeline" if is_run(job) else f"{job.kind} {job.version}".strip()
     details += [job.quote.placement] * bool(job.quote.placement)
     return JobView(
         id=job.id,
         time=when(job.created_at),
-        status=Cell(job.status, tone=_TONES[job.status], badge=True),
-        what=f"{job.kind} {job.version}".strip() + f", recipe {job.recipe}" * bool(job.recipe),
+        status=Cell("allowed" if is_run(job) else job.status, tone=_TONES[job.status], badge=True),
+        what=what + f", recipe {job.recipe}" * bool(job.recipe),
         cost=cost,
         error=outcome.error if outcome else "",
         details=" · ".join(details),

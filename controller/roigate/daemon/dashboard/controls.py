@@ -83,9 +83,10 @@ def _retrain(history: History, last: DecisionEntry | None) -> Control:
     if last and last.quote:
         how = f" by the recipe {last.decision.recipe or history.default_recipe}" * bool(recipes)
         price = f" One{how} was last quoted at {dollars(last.quote.usd)}."
+    moment = "at your pipeline's next run" if history.settings.train.external else "now"
     return Control(
         title="Retrain",
-        note=f"Asks for a retrain now, within the budget.{price}",
+        note=f"Asks for a retrain {moment}, within the budget.{price}",
         actions=["retrain"],
         fields={"model": model},
         choice="recipe" if recipes else "",

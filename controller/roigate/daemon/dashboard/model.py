@@ -53,7 +53,7 @@ def model_page(app: App, name: str, now: datetime, *, more: bool) -> dict[str, A
         "failed_jobs": {each.job_id for each in status.troubles},
         "controls": controls.of_model(status, history, listed, entries[0] if entries else None),
         "actions": tables.actions(actions),
-        "versions": tables.versions(listed, status.serving, audit.returns),
+        "versions": tables.versions(listed, status.serving, audit.returns, history),
         "older_versions": len(real) > len(listed),
         "recipes": tables.recipes(audit.returns),
         "returns_legend": RETURNS_LEGEND,
@@ -91,7 +91,7 @@ def _facts(status: ModelStatus, audit: ModelAudit, history: History) -> Facts:
     if audit.best_interval_days and audit.best_interval_range_days:
         low, high = map(summary.span, audit.best_interval_range_days)
         told = audit.verdict != "cannot-tell"
-        text, note = f"every {summary.span(audit.best_interval_days)}", f"90%: {low} to {high}"
+        text, note = f"every {summary.span(audit.best_interval_days)}", f"90% range: {low} to {high}"
         untold = Cell("cannot tell", tone="quiet", note="the audit below says why")
         best = Cell(text, estimated=True, note=note) if told else untold
     return Facts(

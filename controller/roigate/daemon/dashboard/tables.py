@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from roigate.audit.history import History
+from roigate.audit.prices import known_prices
 from roigate.audit.results import Returns
 from roigate.domain.actions import OperatorAction
 from roigate.domain.formatting import ratio, when
@@ -13,18 +15,21 @@ from roigate_policies.money import dollars
 _UNKNOWN = Cell("not known", tone="quiet")
 
 
-def versions(listed: Sequence[VersionEntry], serving: str | None, returns: Returns) -> Table:
+def versions(
+    listed: Sequence[VersionEntry], serving: str | None, returns: Returns, history: History
+) -> Table:
+    prices = known_prices(history)
     episodes = {each.version: each for each in returns.episodes}
     has_recipes = any(version.recipe for version in listed)
 
     def row(version: VersionEntry) -> list[str | Cell]:
-        episode = episodes.get(version.name)
+        episode, price = episodes.get(version.name), prices.get(version.name)
         return [
             version.name,
             _fate(version, serving),
             *[version.recipe or _UNKNOWN] * has_recipes,
             when(version.trained_at),
-            _UNKNOWN if version.cost_usd is None else dollars(version.cost_usd),
+            Cell(dollars(price.usd), estimated=price.basis == "estimated") if price else _UNKNOWN,
             Cell(ratio(episode.roi), estimated=episode.estimated)
             if episode and episode.roi is not None
             else _UNKNOWN,

@@ -189,11 +189,13 @@ def _describe(
         share = fmean([window.coverage for window in young], [window.rows for window in young])
         state = f"still getting labels ({share:.0%} of rows have one, against {plateau.level:.0%} in the end)"
     waiting = len(young) - corrected
-    done = [f"{corrected:,} corrected for the labels to come"] * bool(corrected)
-    done += [f"{waiting:,} waited for"] * bool(waiting)
+    unused = f"{'It is' if waiting == 1 else 'They are'} not used yet."
+    done = "The labels still to come are allowed for." if corrected else unused
+    if corrected and waiting:
+        done = f"The labels still to come are allowed for in {corrected:,}, and the rest are not used yet."
     mend = " Send each label's `time`, and they can be corrected instead."
     hint = mend if waiting and not timed and rules.additive and rules.correct else ""
-    return f"The last {_windows(len(young)).removeprefix('1 ')} {state}: {' and '.join(done)}.{hint}"
+    return f"The last {_windows(len(young)).removeprefix('1 ')} {state}. {done}{hint}"
 
 
 def _left_out(unfair: int) -> str:

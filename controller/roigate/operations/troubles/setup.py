@@ -7,6 +7,7 @@ from datetime import datetime
 from roigate.control.incidents import STALE_WINDOWS
 from roigate.control.observe import Observation
 from roigate.domain.calendar import last_due_window, window_of
+from roigate.domain.formatting import counted
 from roigate.domain.jobs import Quote
 from roigate.domain.labels import describe_aliases, describe_strays
 from roigate.domain.settings.model import ModelSettings
@@ -108,6 +109,11 @@ def of_evidence(
 
 def _no_evidence(tx: SqlTransaction, name: str, settings: ModelSettings, now: datetime) -> SetupWarning:
     if tx.logged.numbers(name, window_of(now, settings.window), 1):
+        totals = tx.evidence.totals([name]).get(name, ())
+        if (unmatched := tx.evidence.unmatched_labels(name)) and not any(each.labelled for each in totals):
+            cause = f"{counted(unmatched, 'label')} came, and none has the id of a prediction"
+            mend = "write the ids in the same way in both, with the same case and leading zeros"
+            return SetupWarning("unmatched-labels", "Labels match no prediction", cause, mend)
         cause = "no evidence yet, since no window that is due has a label"
         mend = "send labels, or wait until a window has ended and its `label_delay` has passed"
         return SetupWarning("no-labels", "Waiting for the first labels", cause, mend, "note")

@@ -16,10 +16,13 @@ def sentence(savings: Savings) -> str:
     if savings.since is None or savings.retrains is None or savings.scheduled_retrains is None:
         return _missing(savings)
     since = f"since {savings.since:%Y-%m-%d}"
-    made = f"{counted(savings.retrains, 'retrain')} instead of {savings.scheduled_retrains:,}"
+    planned = savings.scheduled_retrains
+    made = counted(savings.retrains, "retrain")
+    made += " as scheduled" if savings.retrains == planned else f" instead of {planned:,}"
     if savings.cash_usd is None:
         return f"{made.capitalize()} {since}. {_missing(savings)}"
     cash = f"{dollars(abs(savings.cash_usd))} {'less' if savings.cash_usd >= 0 else 'more'} was spent"
+    cash = cash if abs(savings.cash_usd) >= 0.005 else "the same was spent"
     if savings.total_usd is None or savings.loss_usd is None:
         return f"With {made} {since}, {cash}. {_missing(savings)}"
     verb = "Saved" if savings.total_usd >= 0 else "Lost"
@@ -47,7 +50,7 @@ def headline(models: Sequence[ModelSavings], total: FleetSavings | None = None, 
 
 def span_usd(savings: Savings) -> str:
     low_usd, high_usd = savings.low_usd, savings.high_usd
-    return "-" if low_usd is None or high_usd is None else between((low_usd, high_usd))
+    return "-" if low_usd is None or high_usd is None or low_usd == high_usd else between((low_usd, high_usd))
 
 
 def cell(savings: Savings) -> Cell:
@@ -60,7 +63,7 @@ def cell(savings: Savings) -> Cell:
         return Cell("not known" if savings.retrains is not None else "no schedule", tone="quiet", note=cash)
     tone: Tone = "good" if (savings.low_usd or 0) > 0 else "bad" if (savings.high_usd or 0) < 0 else ""
     text = "+" * (savings.total_usd > 0) + roughly(savings.total_usd)
-    note = since if _is_cash_alone(savings) else f"{since}; 90%: {span_usd(savings)}"
+    note = since if _is_cash_alone(savings) else f"{since}; 90% range: {span_usd(savings)}"
     return Cell(text, tone=tone, estimated=True, note=note)
 
 

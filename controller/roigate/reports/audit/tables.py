@@ -76,7 +76,11 @@ def headline(audit: Audit) -> str:
     def some(number: int) -> str:
         return "this model" if count == 1 else f"{number:,} of {count:,} models"
 
-    if savings:
+    if savings and count == 1:
+        (model,), saved = audit.models, roughly(savings[0].net_usd)
+        best, now = span(model.best_interval_days), span(model.current_interval_days)
+        parts.append(f"Retraining every {best} instead of every {now} would save about {saved} a month.")
+    elif savings:
         cash, loss = fsum(each.cash_usd for each in savings), fsum(each.loss_avoided_usd for each in savings)
         parts.append(
             f"Changing the interval of {some(len(savings))} would save about {roughly(cash + loss)} a month. "
