@@ -69,6 +69,14 @@ def test_a_real_version_is_seen(site, rows, extra):
     assert (s.status().stray_versions, s.workers.launched) == ([], [])
 
 
+@pytest.mark.parametrize("name", ["None", "unknown"])
+def test_a_logger_that_has_lost_the_version_does_not_cancel_max_age(site, state, name):
+    s = aged(site, [(ago, name, 1_000) for ago in (0, 1)], state=state)
+    s.tick()
+    assert (s.status().serving, len(s.workers.launched)) == ("v1", 1)
+    assert any(f"Rows whose version is {name} name none" in each.cause for each in s.status().troubles)
+
+
 def test_a_versions_record_makes_one_row_a_version(site):
     s = aged(site, [(0, "v2", 1)])
     s.deploy("v2")

@@ -27,7 +27,7 @@ def gate(
 
     from roigate.domain.errors import InputError
     from roigate.operations.alerts.outage import alerting_failure
-    from roigate.operations.gate import ask_gate, gate_of, raise_alerts
+    from roigate.operations.gate import ask_gate, current_name, gate_of, raise_alerts
     from roigate.wiring.app import App, utc_now
     from roigate_policies.money import usd
 
@@ -44,6 +44,9 @@ def gate(
             )
     failed = "The gate failed, so the pipeline runs and is not booked"
     with alerting_failure(config, failed, gate_of(model)), App.from_file(config) as app:
+        if (renamed := current_name(app, model)) != model:
+            say(f"warning: {model} was renamed to {renamed}: use that name", error=True)
+            model = renamed
         answer = ask_gate(app, model, now, scheduled)
         for alert in raise_alerts(app, answer, now):
             say(f"alert: {model}: {alert.message}", error=True)

@@ -12,6 +12,12 @@ WHOLE_NUMBER = r"(0|-?[1-9][0-9]*)\.0+"
 MAX_EXACT_FLOAT = 2**53
 ROUNDED = "was rounded, as floats of that size are: store it as text or as a whole number"
 _WHOLE_NUMBER = re.compile(WHOLE_NUMBER)
+_PLACEHOLDERS = frozenset({"none", "null", "nil", "unknown", "undefined", "n/a", "<na>", "\\n", "-", "?"})
+
+
+def is_placeholder(version: str) -> bool:
+    """Whether it is what a logger writes when it does not know the version."""
+    return version.lower() in _PLACEHOLDERS
 
 
 def identifier(value: str | float) -> str:

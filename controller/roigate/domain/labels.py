@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from roigate.domain.identifiers import is_placeholder
 from roigate_policies import Window
 
 
@@ -27,7 +28,7 @@ class LoggedNames:
     """The names in a model's logs that are no versions of their own."""
 
     strays: frozenset[str] = frozenset()
-    """Those that only a few stray rows carry."""
+    """Those that only a few stray rows carry, and placeholders such as `None`."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Those that stand for a version which a job or a record names otherwise, each with that name."""
 
@@ -47,6 +48,11 @@ class TrustedWindows:
 
 
 def describe_strays(names: Collection[str]) -> str:
+    if blank := min(filter(is_placeholder, names), default=None):
+        return (
+            f"Rows whose version is {blank} name none, and are left out. Send their real version, or none "
+            "at all beside `versions` records."
+        )
     listed = ", ".join(sorted(names)[:5]) + " and more" * (len(names) > 5)
     return f"Too few rows to count as a version: {listed}. Send a `versions` record if it is one."
 

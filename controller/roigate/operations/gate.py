@@ -29,6 +29,7 @@ from roigate.domain.decisions import Funds, GateResult, PolicyResult
 from roigate.domain.errors import DormantError, InputError, RoigateError, TemporaryError
 from roigate.domain.jobs import Job
 from roigate.domain.state import Incident
+from roigate.ledger.repositories.models import RENAMED
 from roigate.operations.alerts.channels import channels
 from roigate.operations.alerts.delivery import deliver
 from roigate.operations.alerts.outage import OutageAlarm
@@ -36,6 +37,20 @@ from roigate.operations.heartbeat import daemon_status
 from roigate.wiring.app import App
 
 _ATTEMPTS = 5
+
+
+def current_name(app: App, name: str) -> str:
+    """A pipeline that still asks by a model's old name would run unchecked, since a failed gate lets it."""
+    if name in app.config.models:
+        return name
+    with suppress(DormantError), app.ledger.read() as tx:
+        states, found = tx.models.all(), name
+        for _ in states:
+            if found not in states or not states[found].pause_reason.startswith(RENAMED):
+                break
+            found = states[found].pause_reason.removeprefix(RENAMED)
+        return found if found in app.config.models else name
+    return name
 
 
 def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = None) -> GateResult:

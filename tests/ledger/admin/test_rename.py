@@ -126,3 +126,13 @@ def test_the_command(site, roigate):
         "old": "before",
         "new": "after",
     }
+
+
+def test_the_gate_still_holds_a_pipeline_that_asks_by_the_old_name(site, roigate):
+    s = site(model_table("before"))
+    requests.pause(s.app, ["before"], s.now, None, "")
+    for old, new in (("before", "between"), ("between", "after")):
+        roigate("rename", old, new)
+        s.configure(model_table(new))
+    assert "renamed to after" in roigate("gate", "before", status=99).stderr
+    assert "no model 'typo'" in roigate("gate", "typo", status=2).stderr

@@ -16,7 +16,6 @@ from roigate.control.serving import approval
 from roigate.control.serving.trial import judge_trial
 from roigate.domain.decisions import WAITING_FOR_FUNDS
 from roigate.domain.errors import InputError, LedgerError, SupersededError
-from roigate.domain.formatting import counted
 from roigate.domain.jobs import DRY_RUN, Job, Outcome
 from roigate.domain.settings.job import JobSettings
 from roigate.domain.state import Deployment
@@ -90,8 +89,10 @@ def _finish_job(controller: Controller, tx: Transaction, job: Job, outcome: Outc
         tx.models.touch(job.model)
         # One failed run may be bad luck. A second, a failed promotion or a refused launch needs a person.
         if failed_before or not outcome.started or job.kind == "promote" or job.is_trial:
-            jobs = counted(len(failed_before) + 1, f"{job.kind} job")
-            message = f"{jobs} failed in a row. The last: {outcome.error}"
+            what = f"A {job.kind} job failed"
+            if failed_before:
+                what = f"{len(failed_before) + 1} {job.kind} jobs failed in a row. The last"
+            message = f"{what}: {outcome.error}"
             tx.incidents.report(job.model, {f"{job.kind}-failing": message}, now)
         return job
     if job.kind == "promote" and tx.models.get(job.model).wanted == job.version:

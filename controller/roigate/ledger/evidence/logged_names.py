@@ -3,9 +3,10 @@
 from datetime import datetime, timedelta
 from math import fsum
 
-from sqlalchemy import Connection, and_, bindparam, select
+from sqlalchemy import Connection, and_, bindparam, exists, select
 
 from roigate.domain.calendar import window_of
+from roigate.domain.identifiers import is_placeholder
 from roigate.domain.labels import LoggedNames
 from roigate.evidence import strays as stray_rules
 from roigate.evidence.aliases import MIN_COINCIDENCES, find_aliases
@@ -41,6 +42,7 @@ _UNSEEN = (
     .order_by(_NEWEST)
     .limit(bindparam("limit"))
 )
+_ANY_OTHER = select(exists().where(_OF_MODEL, versions.c.name.not_in(bindparam("names", expanding=True))))
 
 
 def logged_names(
@@ -51,6 +53,9 @@ def logged_names(
     named = connection.execute(_UNDECLARED, latest).all()
     totals = [(row.name, row.trained_at, fsum(TALLY.decode(row.tally).rows)) for row in named]
     strays = _strays(LoggedWindows(connection), model, totals, window, now)
+    blanks = {row.name for row in named if is_placeholder(row.name)}
+    if blanks and connection.scalar(_ANY_OTHER, {"model": model, "names": sorted(blanks)}):
+        strays |= blanks
     served = sorted((r.seen_serving_at, r.name) for r in named if r.seen_serving_at and r.name not in strays)
     if len(served) < MIN_COINCIDENCES:
         return LoggedNames(strays=strays)
