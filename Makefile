@@ -1,5 +1,7 @@
 PYTHON ?= python3
 CONDA ?= micromamba
+# One more than a small machine has cores, since tests also wait on servers, timeouts and the disk.
+WORKERS ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
@@ -10,11 +12,10 @@ demo: .venv/.base
 
 # Files keep their order, since xdist would put last those with the fewest tests, which are the slowest.
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder \
-		--ignore tests/integration -m "not long"
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder --ignore tests/integration -m "not long"
 
 test-long: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/integration -m long
+	$(BIN)/pytest --numprocesses $(WORKERS) --ignore tests/integration -m long
 
 test-integration: .venv/.integration integration-tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/integration

@@ -5,11 +5,18 @@ from collections import Counter
 
 import pytest
 
+from tests.base_install import run
 
-@pytest.mark.timeout(600)
-def test_the_demo_retrains_once_the_stream_drifts_and_learns_which_recipe_pays(roigate, tmp_path):
-    elsewhere = {"ROIGATE_STATE": f"sqlite:///{tmp_path}/real.db"}
-    result = json.loads(roigate("demo", "--headless", "--json", env=elsewhere).stdout)
+pytest_plugins = ["tests.base_install"]
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_the_demo_retrains_once_the_stream_drifts_and_learns_which_recipe_pays(python, tmp_path):
+    """On the base install, since it is the first thing that a user runs."""
+    done = run(python, tmp_path, "demo --headless --json", ROIGATE_STATE=f"sqlite:///{tmp_path}/real.db")
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
+    result = json.loads(done.stdout)
     calm, drifting, calm_again = (phase["retrains"] for phase in result["phases"])
     assert result["retrains"] == calm + drifting + calm_again
     assert drifting > calm

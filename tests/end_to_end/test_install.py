@@ -1,60 +1,19 @@
-"""roigate as users get it: the wheel's files and the declared dependencies, and nothing else."""
+"""What the wheel holds and needs, and what it says when an extra is missing."""
 
 import ast
-import json
-import os
-import subprocess
 import sys
-import tomllib
-import venv
-import zipfile
-from importlib.metadata import distribution, packages_distributions
+from importlib.metadata import packages_distributions
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.base_install import PROJECT, run
 from tests.conftest import ROOT
 
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+pytest_plugins = ["tests.base_install"]
+
 SOURCE_ROOTS = ("controller", "policies", "pricing")
-
-
-def with_dependencies(requirements):
-    names = {
-        canonicalize_name(each.name)
-        for each in map(Requirement, requirements or ())
-        if not each.marker or each.marker.evaluate({"extra": ""})
-    }
-    return names.union(*(with_dependencies(distribution(name).requires) for name in names))
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    command = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
-    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
-    with zipfile.ZipFile(next(folder.iterdir())) as archive:
-        yield archive
-
-
-@pytest.fixture(scope="module")
-def python(wheel, tmp_path_factory):
-    """A new environment, with links to this one's copies of the base dependencies, so it needs no network."""
-    folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder, symlinks=True)
-    (packages,) = folder.glob("lib/*/site-packages")
-    wheel.extractall(packages)
-    for each in map(distribution, with_dependencies(PROJECT["dependencies"])):
-        for top in {file.parts[0] for file in each.files} - {"..", "__pycache__"}:
-            if not (packages / top).exists():
-                (packages / top).symlink_to(each.locate_file(top))
-    return folder / "bin/python"
-
-
-def run(python, folder, arguments, **variables):
-    command = [python, "-m", "roigate", *arguments.split()]
-    return subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
 
 
 def test_the_wheel_holds_every_file_of_the_packages(wheel):
@@ -87,14 +46,6 @@ def test_every_import_is_a_declared_dependency(wheel):
     }
     # boto3, FastAPI, lightkube and PySpark each choose the version of the library that they are built on.
     assert needed - declared == {"botocore", "starlette", "httpx2", "py4j"}
-
-
-@pytest.mark.long
-@pytest.mark.timeout(900)
-def test_the_demo_runs_on_the_base_install(python, tmp_path):
-    done = run(python, tmp_path, "demo --headless --json")
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["retrains"] > 0
 
 
 @pytest.mark.parametrize(
