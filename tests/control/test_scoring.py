@@ -137,7 +137,7 @@ def test_a_backfill_shows_its_cost_and_runs_only_when_told(site, tmp_path, roiga
     )
     for day in range(6):
         team.serve(day)
-    assert "1 version(s) on 6 window(s) should cost $1.5" in roigate("score", "demand").stdout
+    assert "1 version on 6 windows should cost $1.5" in roigate("score", "demand").stdout
     assert "dry run" in roigate("score", "demand", "--yes", env={"ROIGATE_DRY_RUN": "true"}).stdout
     assert "no version 'c'" in roigate("score", "demand", "--version", "c", status=2).stderr
     assert team.site.jobs() == []

@@ -160,7 +160,7 @@ def test_a_bad_export_changes_nothing(site, bad, message):
 def test_the_command_prints_estimated_beside_billed(site, roigate):
     export(site, [row(4.5, "i-0a1"), row(6, "i-lost", {"roigate:model": "demand"}), *OTHERS])
     printed = roigate("reconcile", "focus.csv").stdout
-    assert "1 job(s) estimated at $3.00 were billed $4.50" in printed
+    assert "Billed $4.50 for 1 job estimated at $3.00" in printed
     assert "i-lost" in printed
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, ModelArgument, print_json, say
-from roigate.domain.formatting import when
+from roigate.domain.formatting import counted, when
 
 if TYPE_CHECKING:
     from roigate.domain.decisions import DecisionEntry, DecisionInputs
@@ -69,11 +69,11 @@ def _grounds(entry: "DecisionEntry", inputs: "DecisionInputs") -> dict[str, str]
         lines["net return"] = f"{usd(proposal.net_usd)} from a retrain now{span}"
     if entry.quote is not None:
         lines["quote"] = entry.quote.describe()
-    lines["serving"] = f"{snapshot.serving}; the newest version is {snapshot.age} window(s) old"
+    lines["serving"] = f"{snapshot.serving}; the newest version is {counted(snapshot.age, 'window')} old"
     if entry.decision.serve and not snapshot.can_switch:
         lines["advice"] = f"serve {entry.decision.serve}; roigate needs a promote command to do that itself"
     lines["evidence"] = (
-        f"{len(snapshot.windows)} window(s); {snapshot.missing_windows} of the latest are missing"
+        f"{counted(len(snapshot.windows), 'window')}; {snapshot.missing_windows} of the latest are missing"
     )
     if entry.decision.score:
         lines["to score"] = ", ".join(entry.decision.score)

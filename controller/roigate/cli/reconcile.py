@@ -8,6 +8,7 @@ import typer
 from roigate.cli.file_options import FileOptions
 from roigate.cli.option_groups import with_option_groups
 from roigate.cli.output import ConfigOption, JsonOption, print_json, print_table, say
+from roigate.domain.formatting import counted
 
 if TYPE_CHECKING:
     from roigate.operations.import_bills import Reconciliation
@@ -90,7 +91,8 @@ def _print(found: "Reconciliation") -> None:
             say(f"These are the {LISTED} largest differences of {len(jobs):,} jobs. --json lists all.")
         applied = sum(job.applied for job in jobs)
         say(
-            f"\n{applied} job(s) estimated at {usd(found.estimated_usd)} were billed {usd(found.billed_usd)}."
+            f"\nBilled {usd(found.billed_usd)} for {counted(applied, 'job')} "
+            f"estimated at {usd(found.estimated_usd)}."
         )
         if found.unbilled_usd >= 0.005:
             say(

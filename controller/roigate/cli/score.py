@@ -7,6 +7,7 @@ import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, ModelArgument, print_json, say
 from roigate.domain.errors import RoigateError
+from roigate.domain.formatting import counted
 
 if TYPE_CHECKING:
     from roigate.control.jobs.score import ScoreRequest
@@ -41,7 +42,8 @@ def score(
         else:
             names = {name for each in request.scored.values() for name in each}
             tell(
-                f"Scoring {len(names)} version(s) on {len(request.scored)} window(s) should cost "
+                f"Scoring {counted(len(names), 'version')} on {counted(len(request.scored), 'window')} "
+                f"should cost "
                 f"{request.quote.describe()}."
             )
             if not request.quote.launches:

@@ -6,7 +6,7 @@ import typer
 
 from roigate.cli.output import ConfigOption, JsonOption, print_json, say
 from roigate.domain.errors import InputError, RoigateError
-from roigate.domain.formatting import when
+from roigate.domain.formatting import counted, when
 
 if TYPE_CHECKING:
     from roigate.engines.sync import SyncResult
@@ -67,7 +67,7 @@ def _summary(name: str, result: "SyncResult") -> list[str]:
     since = f" from {when(result.since)} UTC on" if result.since else ""
     lines = [
         f"{name}: summed {result.predictions:,} predictions, {result.labelled:,} of them labelled, "
-        f"in {result.windows:,} window(s){since}."
+        f"in {counted(result.windows, 'window')}{since}."
     ]
     if result.unmatched_labels:
         lines.append(f"Labels whose id no prediction has: {result.unmatched_labels:,}.")

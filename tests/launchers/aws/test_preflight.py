@@ -74,7 +74,7 @@ def test_what_is_sent_and_what_is_not_is_listed_even_in_a_dry_run_with_no_bucket
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     made = fleet(config_text("", dry_run=True).replace(f'bucket = "{BUCKET}"', ""))
-    assert "a worker is sent 2 file(s): rates.py, train.py" in findings(made, "ok")
+    assert "a worker is sent 2 files: rates.py, train.py" in findings(made, "ok")
     assert any("its code names them: labels.csv." in each for each in findings(made, "warning"))
 
 

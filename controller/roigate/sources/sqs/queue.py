@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from roigate.domain.errors import TemporaryError
+from roigate.domain.formatting import counted
 from roigate.sources.aws import calling, connect
 from roigate.sources.sqs.message import FAULT, ORIGINAL_ID, Message
 
@@ -96,7 +97,7 @@ class Queue:
                 entries = [entry for entry in entries if any(each["Id"] == entry["Id"] for each in failed)]
         if failed:
             raise TemporaryError(
-                f"{_action(operation)} failed for {len(failed)} message(s) of {self.url} with "
+                f"{_action(operation)} failed for {counted(len(failed), 'message')} of {self.url} with "
                 f"{failed[0]['Code']}. They will come again, and count once"
             )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from roigate.domain.checks import CheckResult
 from roigate.domain.errors import InputError
+from roigate.domain.formatting import counted
 from roigate.launchers.aws.context import AwsContext
 from roigate.launchers.aws.ec2.job_spec import code_of
 from roigate.launchers.aws.ec2.settings import Ec2Settings
@@ -20,7 +21,7 @@ def check_files(context: AwsContext, subject: str, settings: Ec2Settings) -> Ite
         return
     if code.files:
         yield CheckResult(
-            "ok", subject, f"a worker is sent {len(code.files):,} file(s): {_listed([*code.files])}"
+            "ok", subject, f"a worker is sent {counted(len(code.files), 'file')}: {_listed([*code.files])}"
         )
     elif settings.image or settings.ami:
         yield CheckResult("ok", subject, "a worker is sent no files")
