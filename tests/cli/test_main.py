@@ -1,6 +1,9 @@
 import json
 from importlib.metadata import version
 
+from roigate.domain.records import Prediction
+from tests.site import model_table
+
 
 def test_config_may_come_before_or_after_the_command_and_outranks_the_variable(roigate, tmp_path):
     for name in ("north", "south"):
@@ -41,3 +44,13 @@ def test_check_warns_of_a_periodic_policy_with_no_interval(roigate, tmp_path):
     (tmp_path / "roigate.toml").write_text(config)
     (warning,) = (line for line in roigate("check").stdout.splitlines() if "no interval" in line)
     assert "north" in warning
+
+
+def test_status_imports_no_slow_library_that_it_has_no_use_for(roigate, site):
+    s = site(model_table(), dry_run=True)
+    s.deploy("v1", days_ago=4)
+    s.app.ingestor.put("demand", "predictions", [Prediction("a", s.now, "v1", 2.5)], s.now)
+    listed = roigate("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = {line.split()[-1] for line in listed.splitlines()}
+    slow = {"alembic", "boto3", "duckdb", "numpy", "pydantic_settings", "rich", "scipy", "sqlalchemy"}
+    assert imported & slow == {"sqlalchemy"}

@@ -59,6 +59,7 @@ _TOTALS = select(streams.c.model, version_totals.c.version, version_totals.c.tal
     version_totals.c.stream == streams.c.number, version_totals.c.basis == SHOWN_DEFINITION_HASH
 )
 _UNVERSIONED = _TOTALS.where(_OF_MODEL, version_totals.c.version == NO_VERSION)
+_UNSUMMED = select(streams.c.model).where(streams.c.revision > streams.c.summed_revision)
 _LOADING = select(loads.c.id).where(loads.c.model == bindparam("model"), loads.c.ready)
 
 THIN_ROWS = 30
@@ -128,6 +129,10 @@ class EvidenceReader:
         """Predictions that name no version, from a time for which `versions` names none either."""
         found = self._connection.execute(_UNVERSIONED, {"model": model})
         return sum(_count(TALLY.decode(row.tally).rows) for row in found)
+
+    def unsummed(self) -> set[str]:
+        """The models whose rows have changed since they were summed."""
+        return set(self._connection.scalars(_UNSUMMED))
 
     def loading(self, model: str) -> bool:
         """Whether a file is being applied, so that the model's sums are about to change."""
