@@ -99,3 +99,51 @@ def test_the_gate_skips_a_stable_model_whose_positives_come_first(site):
     s.configure(f"[models.demand]\nloss_value = 2.5\n{FRAUD}train.extra_usd = 60\n")
     answer = ask_gate(s.app, "demand", s.now)
     assert (answer.train, answer.advised) == (False, False)
+
+
+def provisional(site, charged_back, *, timed=True, flagged=lambda ago: True, more=""):
+    """Of 200 rows a day, 20 are positives and 16 of those are flagged. A row is 0 until its chargeback."""
+    s = site(model_table(policy="default", more=FRAUD + more, train="extra_usd = 60"))
+    predictions, labels = [], []
+    for ago in range(1, 41):
+        time = s.now - ago * DAY
+        for row in range(200):
+            predictions.append(Prediction(f"{ago}-{row}", time, "v1", float(row < 16 and flagged(ago))))
+            lag = charged_back(ago, row) if row < 20 else None
+            if lag is not None or "default_label" not in more:
+                when = time + (lag or 0) * DAY if timed else None
+                labels.append(Label(f"{ago}-{row}", float(lag is not None), when))
+    s.app.ingestor.put("demand", "predictions", predictions, s.now)
+    s.app.ingestor.put("demand", "labels", labels, s.now)
+    return s
+
+
+def after_ten_days(ago, _):
+    return 10 if ago > 10 else None
+
+
+@pytest.mark.parametrize(
+    ("charged_back", "options"),
+    [
+        (after_ten_days, {}),
+        (after_ten_days, {"timed": False}),
+        (lambda ago, row: row // 2 if ago > row // 2 else None, {}),
+        (lambda ago, _: 0 if ago > 10 else None, {"more": 'records.default_label = 0\nlabel_delay = "1h"'}),
+    ],
+    ids=["timed", "untimed", "over ten days", "a feed of events that stops"],
+)
+def test_labels_that_are_yet_to_be_corrected_do_not_look_like_a_break(site, charged_back, options):
+    s = provisional(site, charged_back, **options)
+    losses = [window.loss for window in snapshot(s).windows]
+    assert len(losses) >= 28 and max(losses) <= 4
+    assert "The class 1 has nearly vanished" in s.status().labels.note
+
+
+def test_a_label_delay_covers_the_corrections(site):
+    s = provisional(site, after_ten_days, more='label_delay = "10d"')
+    assert ([window.loss for window in snapshot(s).windows], s.status().labels.note) == ([4] * 30, "")
+
+
+def test_a_class_that_is_no_longer_predicted_either_is_not_waited_for(site):
+    s = provisional(site, after_ten_days, flagged=lambda ago: ago > 10)
+    assert [window.loss for window in snapshot(s).windows] == [4] * 30 + [0] * 10

@@ -10,6 +10,8 @@ LOSS_NAMES = ("absolute", "squared", "zero-one", "log", "pinball", "cost-matrix"
 """The built-ins. Apart from their formulas, so that a config is checked without importing numpy."""
 RANKING_NAMES = ("auc", "pr-auc")
 """Those that are no sum over rows."""
+CLASS_NAMES = ("zero-one", "log", "cost-matrix", *RANKING_NAMES)
+"""Those whose labels are classes."""
 LOSS_PLUGINS = "roigate.losses"
 """The group of entry points."""
 

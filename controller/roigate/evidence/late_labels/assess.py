@@ -17,6 +17,7 @@ from roigate.evidence.late_labels.matrix import (
     only_events,
     with_label,
 )
+from roigate.evidence.late_labels.missing_class import find_missing_class
 from roigate_policies import HISTORY_WINDOWS, Window
 
 MAX_WAIT = timedelta(days=90)
@@ -44,6 +45,8 @@ class LabelRules:
     """Whether `label_delay` is set."""
     additive: bool = True
     """False for a metric that is no sum over rows, whose windows can only wait."""
+    classes: bool = False
+    """Whether labels are classes, one of which may be missing from a window that is fully labelled."""
     correct: bool = True
     """False to get complete windows only."""
 
@@ -54,13 +57,36 @@ class LabelRules:
 
 def may_be_filling(newest: Sequence[Window], rules: LabelRules) -> bool:
     """False where the newest few windows show that there is no need to look further back."""
-    return rules.defaulted or any(window.coverage < COMPLETE for window in newest[-MIN_COMPLETE:])
+    partial = any(window.coverage < COMPLETE for window in newest[-MIN_COMPLETE:])
+    return rules.defaulted or rules.classes or partial
 
 
 def assess(
     windows: Sequence[Window], read: ReadMatrices, rules: LabelRules
 ) -> tuple[list[Window], LateLabels]:
     """`windows` are the due ones that have labels, oldest first, with each loss scaled to all rows."""
+    used, labels = _by_coverage(windows, read, rules)
+    if not (rules.classes and used):
+        return used, labels
+    complete = used[: len(used) - labels.corrected]
+    recent = [window for window in complete if window.index >= used[-1].index - rules.max_wait]
+    missing = find_missing_class(
+        recent, lambda some: served_cells(some, read(some)), defaulted=rules.defaulted
+    )
+    if missing is None:
+        return used, labels
+    note = (
+        f"The class {missing.name} has nearly vanished from the latest labels, though it is still "
+        f"predicted, so the last {_windows(missing.windows)} not used. If labels are corrected to it "
+        "later, set label_delay to the time that this takes. If not, check their feed."
+    )
+    waiting = missing.windows + labels.corrected + labels.waiting
+    return complete[: -missing.windows], LateLabels(waiting=waiting, unfair=labels.unfair, note=note)
+
+
+def _by_coverage(
+    windows: Sequence[Window], read: ReadMatrices, rules: LabelRules
+) -> tuple[list[Window], LateLabels]:
     if not windows or (not rules.defaulted and all(window.coverage >= COMPLETE for window in windows)):
         return list(windows), LateLabels()
     since = windows[-1].index - rules.max_wait

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from roigate.domain.calendar import last_due_window, window_of
 from roigate.domain.labels import TrustedWindows
-from roigate.domain.settings.loss import RANKING_NAMES
+from roigate.domain.settings.loss import CLASS_NAMES, RANKING_NAMES
 from roigate.domain.settings.model import ModelSettings
 from roigate.evidence import strays as stray_rules
 from roigate.evidence.aliases import renamed
@@ -50,6 +50,7 @@ class TrustedEvidence:
             defaulted=settings.records.default_label is not None,
             delay_stated=bool(settings.label_delay),
             additive=settings.loss not in RANKING_NAMES,
+            classes=settings.loss in CLASS_NAMES,
             correct=not complete_only,
         )
         last = last_due_window(now, settings.window, settings.label_delay)
