@@ -87,8 +87,9 @@ class EvidenceWriter:
         else:
             self.segments.publish(load, revision)
         unversioned = any(version is None for version, _ in delivery.first_seen)
-        self.days.received(own if load is None else own - self.days.sealed(), self._today, unversioned)
-        self.days.change(None if changed is None else changed | own, revision)
+        received = own if load is None else own - self.days.sealed()
+        self.days.received(received, self._today, unversioned, revision)
+        self.days.change(None if changed is None else (changed | own) - received, revision)
         self.notice(delivery.first_seen)
 
     def check(self, delivery: RowDelivery) -> None:

@@ -52,8 +52,10 @@ class Days:
         query = select(_DAYS.day, _DAYS.changed).where(_OF_STREAM, ~_DAYS.sealed)
         return {day: changed is not None for day, changed in self._connection.execute(query, self._key)}
 
-    def received(self, days: Collection[int], today: int, unversioned: bool) -> None:
+    def received(self, days: Collection[int], today: int, unversioned: bool, revision: int) -> None:
+        """They have changed, too."""
         row = {"stream": self._key["of"], "received_day": today, "sealed": False, "emptied": False}
+        row |= {"changed": revision}
         row |= {"unversioned": True} if unversioned else {}
         upsert(self._connection, example_days, [{**row, "day": day} for day in days])
 

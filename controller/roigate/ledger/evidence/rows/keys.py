@@ -50,8 +50,10 @@ def is_link(entries: Keys) -> NDArray[np.bool_]:
 
 
 def distinct_days(entries: Keys) -> list[int]:
+    if not len(entries):
+        return []
     days = days_in(entries)
-    first = days.min() if len(days) else 0
+    first = days.min()
     return list((np.flatnonzero(np.bincount(days - first)) + first).tolist())
 
 
@@ -80,16 +82,18 @@ class KeyIndex:
     def find(self, keys: Keys) -> tuple[NDArray[np.intp], Keys]:
         """Every entry of the keys, each beside its key's place. It is quickest for keys in order."""
         places, found = [np.empty(0, np.intp)], [np.empty(0, np.uint64)]
+        lowest = keys << _SHIFT
         for run in filter(len, self.runs):
-            wanted = np.arange(len(keys))
-            at = run.searchsorted(keys << _SHIFT)
+            at = run.searchsorted(lowest)
+            wanted = (keys_in(run.take(at, mode="clip")) == keys).nonzero()[0]
+            at = at[wanted]
             # Nearly every key has one entry or none, so this ends after a round or two.
             while len(wanted):
-                entries = run[np.minimum(at, len(run) - 1)]
-                hit = (at < len(run)) & (keys_in(entries) == keys[wanted])
-                wanted, at = wanted[hit], at[hit] + 1
                 places.append(wanted)
-                found.append(entries[hit])
+                found.append(run[at])
+                at += 1
+                more = (at < len(run)) & (keys_in(run.take(at, mode="clip")) == keys[wanted])
+                wanted, at = wanted[more], at[more]
         return np.concatenate(places), np.concatenate(found)
 
     def days(self, entries: Keys) -> set[int]:

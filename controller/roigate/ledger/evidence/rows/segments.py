@@ -23,9 +23,11 @@ SEGMENT_ROWS = 1 << 16
 _MAX_CACHED_BYTES = 400 << 20
 
 _MINE = (segments.c.stream == bindparam("stream"), segments.c.kind == bindparam("kind"))
-_LISTED = select(
-    *(segments.c[name] for name in ("number", "revision", "rows", "days", "received_day", "parquet"))
-).where(*_MINE, segments.c.revision.is_not(None))
+_LISTED = (
+    select(*segments.c["number", "revision", "rows", "days", "received_day", "parquet"])
+    .where(*_MINE, segments.c.revision.is_not(None))
+    .order_by(segments.c.number)
+)
 _ENTRIES_SINCE = select(segment_bodies.c.entries).where(
     *_MINE, segments.c.revision > bindparam("revision"), segment_bodies.c.segment == segments.c.number
 )
@@ -68,12 +70,13 @@ class Segments:
     def __init__(self, connection: Connection, stream: Any) -> None:
         """`stream` is its row of `streams`, from before this transaction changed anything."""
         self._connection, self._stream = connection, stream
+        self._committed: dict[RowKind, KeyIndex] = {}
 
     def all(self, kind: RowKind) -> list[Segment]:
-        rows = self._connection.execute(_LISTED.order_by(segments.c.number), self._key(kind))
+        found = self._connection.execute(_LISTED, self._key(kind)).all()
         return [
-            Segment(r.number, r.revision, r.rows, _DAYS.decode(r.days), r.received_day, r.parquet)
-            for r in rows
+            Segment(number, revision, rows, _DAYS.decode(days), received_day, parquet)
+            for number, revision, rows, days, received_day, parquet in found
         ]
 
     def of_days(self, kind: RowKind, days: Collection[int]) -> list[Segment]:
@@ -89,6 +92,8 @@ class Segments:
 
     def index(self, kind: RowKind, *, committed: bool = True) -> KeyIndex:
         """Kept in memory between transactions, unless this one has added segments that it may yet undo."""
+        if committed and kind in self._committed:
+            return self._committed[kind]
         name = str(self._connection.engine.url), self._stream.epoch, kind
         revision, index = _indexes.get(name, (-1, KeyIndex()))
         if revision > self._stream.revision:
@@ -98,6 +103,7 @@ class Segments:
             index = index.plus([np.frombuffer(entries, "<u8") for entries in found])
         if committed:
             _remember(name, self._stream.revision, index)
+            self._committed[kind] = index
         return index
 
     def add(self, new: NewSegment, *, revision: int | None = None, load: str | None = None) -> None:
