@@ -1,6 +1,9 @@
 import csv
 import json
+import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from datetime import timedelta
 
@@ -266,3 +269,13 @@ def test_each_recipe_has_its_own_return_and_the_schedule_is_priced_by_the_defaul
     ]
     saved = fleet_savings(site.app, ["demand"], site.now - DAY / 2, since=site.now - 3 * DAY).models[0]
     assert (saved.scheduled_usd, saved.cash_usd) == (60, 60 - 31)
+
+
+def test_files_are_written_though_nobody_reads_the_output(site, tmp_path):
+    site(model_table())
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-u", "-m", "roigate", "audit", "--csv", "audit.csv"]
+    subprocess.run(command, cwd=tmp_path, stdout=writer)
+    os.close(writer)
+    assert (tmp_path / "audit.csv").read_text().count("demand") == 1

@@ -53,17 +53,17 @@ def audit(
         names = list(app.config.models) if model is None else [model]
         sum_new_rows(app, names)
         found = audit_fleet(app, names, utc_now(), verify=verify, step=stage("Auditing", len(names)))
-    if json:
-        print_json(found)
-    else:
-        _print(found)
     region, written = app.config.aws.region, []
-    if output is not None:
-        written += export.write_all(found, output, found.time, region)
-    if html is not None:
-        written.append(export.write(found, "html", html, region))
-    if csv is not None:
-        written.append(export.write(found, "csv", csv, region))
+    # The files come first, since printing ends the process if the reader has gone, as `head` does.
+    try:
+        if output is not None:
+            written += export.write_all(found, output, found.time, region)
+        if html is not None:
+            written.append(export.write(found, "html", html, region))
+        if csv is not None:
+            written.append(export.write(found, "csv", csv, region))
+    finally:
+        (print_json if json else _print)(found)
     for place in written:
         say(f"Wrote {place}", error=True)
 

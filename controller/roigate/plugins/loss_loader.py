@@ -15,7 +15,7 @@ LOAD_SECONDS = 20.0
 class LossLoader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._attempts: dict[tuple[str, str], _Attempt] = {}
+        self._attempts: dict[tuple[str, str], _LoadAttempt] = {}
         self._lock = threading.Lock()
 
     def load(self, name: str, options: LossOptions) -> Loss | str:
@@ -26,7 +26,7 @@ class LossLoader:
                 # It would hang with other options too, and each wait would hold up the fleet.
                 if any(each.name == name and each.hangs() for each in self._attempts.values()):
                     return _still_loading(name)
-                self._attempts[key] = _Attempt(name, options, self._folder)
+                self._attempts[key] = _LoadAttempt(name, options, self._folder)
             attempt = self._attempts[key]
         return attempt.wait()
 
@@ -42,7 +42,7 @@ def _still_loading(name: str) -> str:
     return f"the loss {name} is still loading after {LOAD_SECONDS:g} s: look for what its import waits on"
 
 
-class _Attempt:
+class _LoadAttempt:
     """A plugin loads in a thread, not a child process, since its function is called on arrays here."""
 
     def __init__(self, name: str, options: LossOptions, folder: Path) -> None:

@@ -91,7 +91,8 @@ def _facts(status: ModelStatus, audit: ModelAudit, history: History) -> Facts:
     if audit.best_interval_days and audit.best_interval_range_days:
         low, high = map(summary.span, audit.best_interval_range_days)
         told = audit.verdict != "cannot-tell"
-        text, note = f"every {summary.span(audit.best_interval_days)}", f"90% range: {low} to {high}"
+        text = f"every {summary.span(audit.best_interval_days)}"
+        note = f"90% range: {low} to {high}" * (low != high)
         untold = Cell("cannot tell", tone="quiet", note="the audit below says why")
         best = Cell(text, estimated=True, note=note) if told else untold
     return Facts(

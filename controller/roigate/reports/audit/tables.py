@@ -99,7 +99,8 @@ def details(model: ModelAudit) -> list[tuple[str, str]]:
     returns, spend, labels, lines = model.returns, model.spend, model.labels, []
     if model.best_interval_range_days:
         low, high = map(span, model.best_interval_range_days)
-        lines.append(("Best interval", f"~{span(model.best_interval_days)} ({low} to {high})"))
+        ends = f" ({low} to {high})" * (low != high)
+        lines.append(("Best interval", f"~{span(model.best_interval_days)}{ends}"))
     if staleness := model.staleness:
         method, retrains = _METHODS[staleness.method], counted(staleness.retrains, "retrain")
         lines.append(
