@@ -81,6 +81,8 @@ class Numbers:
             f"({missing}{marked})",
             f"CASE WHEN {ambiguous} THEN 'may hold a decimal mark or a thousands mark; set --decimal . or "
             f"--decimal , (`decimal` in the config)' WHEN isinf({plain}) THEN 'is not a finite number' "
+            f"WHEN starts_with({trimmed(cell)}, '[') THEN 'is not a number, but a list. Name one element, "
+            "as in --column prediction=scores[0]' "
             "ELSE 'is not a number. If it stands for a missing value, name it with --missing' END",
         )
 
