@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from roigate.tables import read_columns
+from roigate.tables.read import read_columns
 from tests.benchmarks.default_policy.make_traces import from_river
 
 STREAMS = Path(__file__).parents[3] / "shared" / "streams"

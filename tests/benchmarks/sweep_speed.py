@@ -20,7 +20,7 @@ from roigate.simulation.strategies import paper
 from roigate.simulation.strategies.costs import Tariff
 from roigate.simulation.strategies.schedules import Trigger
 from roigate.simulation.strategies.sweep_report import sweep_rows
-from roigate.tables import read_columns
+from roigate.tables.read import read_columns
 from roigate_policies.costs import Rates
 
 CATALYST = Path(__file__).parents[3] / "shared" / "streams" / "catalyst.csv.gz"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from roigate.config.load import load_config
 from roigate.domain.errors import InputError
-from roigate.tables import read_columns
+from roigate.tables.read import read_columns
 from tests.conftest import ROOT
 
 CSV = b'id,time,label\n"a",2026-03-02T10:00:00Z,2.5\nb,02/13/2026 3 PM,"1,234.5"\nc,1772445600,7\n'

@@ -9,7 +9,7 @@ import pytest
 from roigate.domain.errors import InputError
 from roigate.domain.settings.file_format import FileFormat
 from roigate.evidence.json_batches import decode_batch
-from roigate.tables import read_columns, read_rows
+from roigate.tables.read import read_columns, read_rows
 
 TIMES = {
     "2026-11-03 05:15:00.000 America/New_York": "2026-11-03 10:15",

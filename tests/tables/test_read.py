@@ -9,7 +9,7 @@ import pytest
 
 from roigate.domain.errors import InputError
 from roigate.domain.settings.file_format import FileFormat
-from roigate.tables import read_columns, read_rows
+from roigate.tables.read import read_columns, read_rows
 
 EXPECTED = [
     {"time": datetime(2025, 3, 29, 23, 30, tzinfo=UTC), "price": 1234.5, "shop": "café"},

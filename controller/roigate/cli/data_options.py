@@ -123,7 +123,7 @@ class DataOptions:
         from roigate.domain.durations import parse_duration
         from roigate.simulation.data.stream import read_stream
         from roigate.simulation.learners.catalog import make_learner
-        from roigate.tables import read_columns
+        from roigate.tables.read import read_columns
 
         try:
             gap = None if self.row_time is None else parse_duration(self.row_time)

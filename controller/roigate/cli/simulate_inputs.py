@@ -20,7 +20,7 @@ from roigate.simulation.policies.prices import Price, Pricing
 from roigate.simulation.policies.versions import FittedVersions
 from roigate.simulation.policies.yardsticks import LossHistory
 from roigate.simulation.suggested_config import SuggestedModel
-from roigate.tables import read_columns
+from roigate.tables.read import read_columns
 
 WEEK_SECONDS = 7 * 86_400
 

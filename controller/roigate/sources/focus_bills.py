@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from roigate.domain.bills import Charge, Statement
 from roigate.domain.errors import InputError
 from roigate.domain.settings.file_format import FileFormat
-from roigate.tables import read_rows
+from roigate.tables.read import read_rows
 from roigate.tables.table import Columns
 
 _TIMES = ("BillingPeriodStart", "BillingPeriodEnd", "ChargePeriodStart", "ChargePeriodEnd")

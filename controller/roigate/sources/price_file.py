@@ -6,7 +6,7 @@ from pathlib import Path
 
 from roigate.domain.errors import InputError
 from roigate.domain.settings.file_format import FileFormat
-from roigate.tables import read_rows
+from roigate.tables.read import read_rows
 from roigate_pricing import PriceList, prices_from_rows
 from roigate_pricing.rows import NUMBER_FIELDS, TEXT_FIELDS, TIME_FIELDS
 

@@ -119,7 +119,7 @@ class ScoreFolders:
             yield "predictions", batch
 
     def _predictions(self, job: Job, path: Path) -> Iterator[Prediction]:
-        from roigate.tables import read_rows
+        from roigate.tables.read import read_rows
 
         if not (asked := self._folder(job) / "rows.csv").is_file():
             raise InputError("the job's list of rows is not on this machine")

@@ -18,7 +18,7 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
-from roigate.tables import read_columns
+from roigate.tables.read import read_columns
 
 STREAMS = Path(__file__).parents[4] / "shared" / "streams"
 WINDOWS = 160

@@ -6,7 +6,7 @@ import pytest
 from roigate.domain.errors import InputError
 from roigate.simulation.data.stream import read_stream
 from roigate.simulation.data.target import read_target
-from roigate.tables import read_columns
+from roigate.tables.read import read_columns
 
 
 @pytest.fixture

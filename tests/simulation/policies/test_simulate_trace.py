@@ -6,7 +6,7 @@ from roigate.cli.file_options import FileOptions
 from roigate.cli.simulate_inputs import from_trace, parse_recipes
 from roigate.domain.errors import InputError
 from roigate.simulation.data.trace import read_trace
-from roigate.tables import read_columns
+from roigate.tables.read import read_columns
 
 HEADER = "trained_at,window,rows,loss"
 # A version loses 3 in its first window, and 2 more in each after it.
