@@ -119,3 +119,12 @@ def test_any_query_gets_a_page(server):
         assert get(server, f"{path}?{urlencode(query)}") in (200, 404)
 
     ask()
+
+
+@pytest.mark.parametrize("loss", [0, 2.5, 1e100, -1e100])
+def test_a_shadow_beside_next_to_no_served_rows_is_taken(server, loss):
+    time = (TODAY - timedelta(days=12)).isoformat()
+    served = {"time": time, "version": "few", "rows": 5e-324, "loss": loss}
+    shadow = {"time": time, "version": "many", "rows": 1e15, "loss": 4.5, "shadow": True}
+    assert server.send("/v1/models/numbers/losses", json.dumps([served, shadow]))[0] == 200
+    assert [get(server, page) for page in ("/", "/metrics", "/model?name=numbers&more=1")] == [200] * 3

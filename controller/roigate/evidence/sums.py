@@ -142,7 +142,12 @@ class Sums(msgspec.Struct, array_like=True):
 
 def _scaled(tallies: list[tuple[float, Tally]], version: str, weight: float) -> float:
     loss = fsum(fsum(tally.losses.get(version, ())) / rate for rate, tally in tallies)
-    return loss * min(weight / fsum(fsum(tally.labelled_weight) / rate for rate, tally in tallies), 1e100)
+    return _times(loss, weight, fsum(fsum(tally.labelled_weight) / rate for rate, tally in tallies))
+
+
+def _times(loss: float, weight: float, own_weight: float) -> float:
+    """The loss on another weight. It stays finite, however near to 0 its own weight is."""
+    return loss * min(weight / own_weight, 1e100)
 
 
 class WindowSums(msgspec.Struct, array_like=True):
@@ -180,7 +185,7 @@ def reported_sums(records: Iterable[LossRecord]) -> Sums:
             (peer.version, peer.rows, peer.loss) if peer else (whole.served, whole.rows, whole.loss)
         )
         if served != shadow.version:
-            losses = {served: [loss * (shadow.rows / size)], shadow.version: [shadow.loss]}
+            losses = {served: [_times(loss, shadow.rows, size)], shadow.version: [shadow.loss]}
             group = sums.compared.setdefault((served, tuple(sorted(losses)), 1.0), Tally())
             group.add(Tally(labelled=[shadow.rows], labelled_weight=[shadow.rows], losses=losses))
     return sums
