@@ -6,9 +6,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import tests.state_home  # noqa: F401
 from roigate.cli.main import COLLECT_AFTER_OBJECTS
@@ -40,6 +42,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever modules are loaded, so examples would vary with test order.
+mock.patch.object(providers, "is_local_module_file", lambda _: False).start()
 
 pytest_plugins = ["tests.browser", "tests.postgres"]
 
