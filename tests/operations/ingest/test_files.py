@@ -159,9 +159,9 @@ def loads(monkeypatch):
     """How many files each attempt to load held."""
     sizes, load = [], deliveries.load_deliveries
 
-    def noted(app, source, contents, *arguments):
+    def noted(config, ingestor, source, contents, *arguments):
         sizes.append(len(contents))
-        load(app, source, contents, *arguments)
+        load(config, ingestor, source, contents, *arguments)
 
     monkeypatch.setattr(deliveries, "load_deliveries", noted)
     return sizes
