@@ -124,6 +124,9 @@ class Lifecycle:
         self.retrains.append(version)
         self._training = _Training(version, ready_at, challenger and self._conditions.can_switch)
         self._finish_training()
+        if challenger and version.name in self.versions:
+            # Live, the policy is asked again as soon as a version is ready, and in time to have it scored.
+            self.score([*self._to_score, version.name])
 
     def end(self) -> None:
         self._mark_served()

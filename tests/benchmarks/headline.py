@@ -7,14 +7,11 @@ window, in the windows before those that are scored.
 """
 
 import tempfile
-from itertools import islice
-from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from roigate_policies.registry import built_in
-from tests.benchmarks.default_policy import make_traces
+from tests.benchmarks.default_policy import river_traces
 from tests.benchmarks.default_policy.traces import SET_UPS, WINDOWS, load
 
 REAL_SERIES = 3
@@ -25,10 +22,8 @@ SET_UP = {each.name: each for each in SET_UPS}
 
 
 def real_traces():
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        for name, x, y in islice(make_traces.bundled(), REAL_SERIES):
-            for learner in make_traces.SET_UPS:
-                np.savez(Path(folder, f"{name}.{learner}.npz"), **make_traces.trace(x, y, learner))
+    with tempfile.TemporaryDirectory() as folder:
+        river_traces.write(folder, REAL_SERIES)
         return load(folder)
 
 

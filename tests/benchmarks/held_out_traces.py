@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from roigate.tables.read import read_columns
-from tests.benchmarks.default_policy.make_traces import from_river
+from tests.benchmarks.default_policy.river_traces import from_river
 
 STREAMS = Path(__file__).parents[3] / "shared" / "streams"
 WINDOWS = 160

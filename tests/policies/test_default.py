@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from math import isfinite
 
 import pytest
@@ -85,7 +86,7 @@ def test_a_wait_says_what_will_change():
     proposal = ask(windows(calm(30)))
     assert proposal.reason.startswith("Retraining does not pay yet: a fresh version would now save")
     assert proposal.reason.endswith(
-        f"ages, and cover the cost in about {proposal.next_retrain - NOW:,} windows."
+        f"ages, a retrain should come due in about {proposal.next_retrain - NOW:,} windows."
     )
 
 
@@ -290,7 +291,7 @@ def test_state_stored_by_the_first_release_is_used():
     seen = snapshot(windows(calm(128)), versions, retrain_usd=9_000.0, can_switch=True, scoring_usd=0.05)
     proposal = Default().propose(seen, stored)
     assert proposal.retrain and not Default().propose(seen, {}).retrain
-    assert proposal.state == stored
+    assert stored.items() <= proposal.state.items()
 
 
 def test_the_range_can_show_that_a_retrain_pays():
@@ -298,6 +299,37 @@ def test_the_range_can_show_that_a_retrain_pays():
         replace(DRIFTING, concept=lambda window: 0.1 * window, allowed=lambda window: window % 30 == 0)
     )
     assert done.calls[-1].proposal.net_range_usd[0] > 0
+
+
+def promised_over_saved(script):
+    """Summed over the retrains in the second half. Without noise, a version saves how far the concept moved."""
+    done = play(script, Default(reuse=False))
+    late = [(before, at) for before, at in pairwise(done.retrains) if at > script.windows // 2]
+    promised = {call.snapshot.window: call.proposal.staleness_usd for call in done.calls}
+    saved = sum(script.concept(at) - script.concept(before) for before, at in late) * 100 * script.loss_value
+    return sum(promised[at] for _, at in late) / saved
+
+
+@pytest.mark.parametrize("drift", [0.005, 0.02, 0.1])
+def test_what_is_promised_comes_true(drift):
+    script = Script(windows=200, concept=lambda window: drift * window, retrain_usd=10.0)
+    assert 0.8 < promised_over_saved(script) < 1.25
+
+
+def test_retrains_that_saved_nothing_lower_the_next_promise():
+    evidence, versions = weekly_history([0.9] * 6 + [0.0])
+    before = snapshot(evidence[:-7], versions[:-1], window=NOW - 7, wait_windows=7)
+    after = snapshot(evidence, versions, wait_windows=7)
+    state = Default().propose(before, {}).state
+    on_record, afresh = (Default().propose(after, each) for each in (state, {}))
+    assert on_record.staleness_usd < afresh.staleness_usd / 2
+    assert Default().propose(after, on_record.state) == on_record
+
+
+def test_a_retrain_that_is_made_to_learn_does_not_claim_to_pay():
+    proposal = ask(windows(calm(30)), retrain_usd=40.0)
+    assert proposal.retrain and proposal.net_usd < 0
+    assert proposal.reason.startswith("Retraining is worth a try")
 
 
 def test_scores_that_come_late_are_used_when_they_come():
@@ -309,10 +341,11 @@ def test_scores_that_come_late_are_used_when_they_come():
 
 
 def test_its_state_does_not_grow_with_the_history():
-    calls = play(replace(DRIFTING, windows=60, retrain_usd=2.0)).calls
-    last = calls[-1]
+    done = play(replace(DRIFTING, windows=60, retrain_usd=2.0))
+    last = done.calls[-1]
     fewer = replace(last.snapshot, versions=last.snapshot.versions[-1:], windows=())
     assert last.proposal.state["dropped"]
+    assert len(last.proposal.state["record"]["open"]) < 10 < len(done.retrains)
     assert Default().propose(replace(fewer, serving=fewer.newest.name), last.state).state["dropped"] == []
 
 

@@ -33,9 +33,9 @@ def test_the_truth_of_a_forecast_is_what_a_fresh_version_saves():
 
 
 def test_the_search_mends_a_constant_that_wastes_money():
-    eager = replace(FITTED, drift=6.0, drift_with_pool=6.0)
+    eager = replace(FITTED, drift=6.0)
     fitted = fit.search([ageing_trace(0.0, noise=0.1)], eager, steps=2, runs=8)
-    assert fitted.drift * fitted.drift_with_pool < 36
+    assert fitted.drift < 6
     assert 0 < fitted.slow_forgetting < 1
 
 
@@ -49,4 +49,10 @@ def test_calibration_widens_a_range_that_is_too_narrow():
         _, _, low, high, truth = forecasts.savings(cut, run, calls).T
         return np.mean((low <= truth) & (truth <= high))
 
-    assert covered(narrow) < 0.5 < 0.75 < covered(fit.calibrate([trace], narrow, runs=4))
+    assert covered(narrow) < 0.5 < 0.75 < covered(fit.calibrate_range([trace], narrow, runs=4))
+
+
+def test_calibration_raises_a_promise_that_is_too_small():
+    doubting = replace(FITTED, realised_by_ageing=0.01, realised_by_rise=0.01)
+    fitted = fit.calibrate_promise([ageing_trace(2.0, noise=0.02)], doubting, runs=6)
+    assert fitted.realised_by_ageing > 0.011

@@ -9,6 +9,8 @@ from roigate_policies.default.loss_model import BEYOND_DOUBT, LossModel
 from roigate_policies.default.observations import Observations
 
 _FRESH_WINDOWS = 4
+_BREAK_WINDOWS = 8
+"""A break that led to a retrain began at most so long before it."""
 
 
 class ExcessLoss:
@@ -36,6 +38,9 @@ class ExcessLoss:
         self.share_usd = per_share * seen.usd
         """Dollars a window for a difference of 1 in the model of loss, at the present level."""
 
+        self.latest_rise = max(float(seen.trust[-1] * (losses[-1] / usual - 1)), 0.0) / model.volatility
+        """How far the last window's loss is above the usual, in volatilities."""
+
         start = min(seen.position(version.trained_at + snapshot.training_windows), len(losses) - 1)
         early, later = slice(start, start + _FRESH_WINDOWS), slice(start + _FRESH_WINDOWS, None)
         first = float(seen.trust[early] @ losses[early] / seen.trust[early].sum())
@@ -47,7 +52,7 @@ class ExcessLoss:
                 first = seen.from_per_row(stored["loss"])
         elif len(losses) > early.stop:
             # A version trained too soon after a break is poor from its first day, and needs a follow-up.
-            loss = min(first, float(seen.usual[start - 1])) if start else first
+            loss = float(seen.usual[max(start - _BREAK_WINDOWS, 0) : start].min(initial=first))
             self.fresh = {
                 "version": version.name,
                 "since": int(seen.index[start]),

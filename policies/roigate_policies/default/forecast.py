@@ -8,10 +8,11 @@ from roigate_policies.api import Recipe, Snapshot
 from roigate_policies.default.constants import Constants
 from roigate_policies.default.excess_loss import ExcessLoss
 from roigate_policies.default.loss_model import LossModel, mean_ageing
+from roigate_policies.default.track_record import TrackRecord
 
 _MAX_WAIT = 20_000
 """In windows. A retrain that is further off is not in sight."""
-_INTERVAL_HORIZONS = 2
+_INTERVAL_HORIZONS = 3
 """Recipes are compared over a whole interval between retrains, which is about so many horizons."""
 _VERSION_SPREAD = 1.5
 """How far a new version may turn out from its forecast, against how far versions differ now."""
@@ -22,14 +23,16 @@ class RetrainForecast(NamedTuple):
     """Retraining by the best recipe."""
 
     recipe: Recipe
+    modelled_usd: float
+    """The saving per window, by the model of loss. It is hopeful where there is little evidence."""
     saving_usd: float
-    """Per window. Negative where a fresh version is expected to be worse, and would have to serve."""
+    """How much of that is expected. Negative where a fresh version should be worse, and has to serve."""
     horizon: float
     """The windows of that saving which are credited to this retrain, and not to the next."""
     saving_range_usd: tuple[float, float]
     """A 90% interval for that saving."""
     exploration_usd: float
-    """What it is worth to learn more about this recipe."""
+    """What it is worth to learn more about this recipe, and whether the modelled saving is there."""
     expected_better: bool
     """Otherwise all of its worth lies in the chance that it turns out so."""
 
@@ -75,6 +78,7 @@ class RetrainForecaster:
         snapshot: Snapshot,
         model: LossModel,
         excess: ExcessLoss,
+        record: TrackRecord,
         incumbent: Incumbent,
         constants: Constants,
         *,
@@ -87,6 +91,7 @@ class RetrainForecaster:
         made_by, offset, slope = model.recipe.tolist(), model.offset.tolist(), model.slope.tolist()
         own = made_by[incumbent.number]
         self._slope, self._confirmed_slope = slope[own], float(model.confirmed_slope[own])
+        self._record, self._slope_evidence = record, max(float(model.slope_evidence[own]), 0.0)
         at_stake_usd = excess.share_usd * model.residual_sd
         self._dearness = snapshot.retrain_usd / at_stake_usd if at_stake_usd else 0.0
 
@@ -114,8 +119,8 @@ class RetrainForecaster:
         to_beat = self._incumbent.loss + self._slope * (aged + 1 - sqrt(self._age + 1))
         to_beat -= max(self._slope * (aged - mean_ageing(0, horizon)) - ceiling, 0.0)
         # A run of easy or hard windows passes.
-        to_beat += self._removed * constants.fast_forgetting**wait
-        drift = constants.drift_with_pool if self._reusing else constants.drift
+        lasting = constants.fast_forgetting**wait
+        to_beat += self._removed * lasting
 
         options = []
         for each in self._recipes:
@@ -124,7 +129,7 @@ class RetrainForecaster:
             # Being unlike the others is of use only in a pool. Without one, a version gains by being newer.
             novelty = 1 - resemblance if self._reusing else age / (age + alike)
             version_sd = min(model.recent_sd * novelty, ceiling / 2)
-            lead = to_beat - each.offset - resemblance * each.last_effect + drift * version_sd
+            lead = to_beat - each.offset - resemblance * each.last_effect + constants.drift * version_sd
             worth = lead - each.slope * mean_ageing(each.recipe.training_windows, interval)
             worth_usd = (
                 worth + constants.exploration * each.sd
@@ -136,16 +141,28 @@ class RetrainForecaster:
         if self._reusing:
             # A version that turns out worse does not serve. This is close to the mean of max(lead, 0).
             share = (lead + hypot(lead, _VERSION_SPREAD * version_sd * sqrt(2 / pi))) / 2
-        saving_usd, better = min(share * share_usd, self._excess.level_usd), lead > 0
+        modelled_usd, better = min(share * share_usd, self._excess.level_usd), lead > 0
         exploration_usd = constants.exploration * best.sd * share_usd * horizon
+        realised = constants.realised_by_ageing * self._slope_evidence
+        realised += constants.realised_by_rise * self._excess.latest_rise * lasting
         for proven_usd, windows in self._proven_savings(wait, ceiling):
-            if windows > horizon and proven_usd * windows > max(saving_usd * horizon, 0.0):
-                saving_usd, horizon, better = proven_usd, windows, True
-        noise = constants.error_by_sd * model.recent_residual_sd * sqrt(novelty)
+            if windows > horizon and proven_usd * windows > max(modelled_usd * horizon, 0.0):
+                modelled_usd, horizon, better, realised = proven_usd, windows, True, 1.0
+
+        saving_usd = modelled_usd
+        if modelled_usd > 0:
+            realised = self._record.realisation(modelled_usd, realised)
+            saving_usd = min(realised * modelled_usd, max(modelled_usd, self._excess.level_usd))
+            # Only a retrain shows whether a calm model still is. Acting on the promise alone costs more.
+            exploration_usd += max(modelled_usd - saving_usd, 0.0) * horizon
+        # Errors are correlated in time, so they average out more slowly than by the square root.
+        noise = constants.error_by_sd * model.recent_residual_sd * sqrt(novelty / sqrt(horizon))
         error_usd = _Z_90 * hypot(noise, best.sd) * share_usd
         low_usd = saving_usd - error_usd - constants.error_below * abs(saving_usd)
-        high_usd = saving_usd + error_usd + constants.error_above * abs(saving_usd)
-        return RetrainForecast(best.recipe, saving_usd, horizon, (low_usd, high_usd), exploration_usd, better)
+        high_usd = saving_usd + error_usd + constants.error_above * abs(modelled_usd)
+        return RetrainForecast(
+            best.recipe, modelled_usd, saving_usd, horizon, (low_usd, high_usd), exploration_usd, better
+        )
 
     def next_wait(self) -> int | None:
         """Windows until a later retrain pays, to within an eighth. None if that is not in sight."""
@@ -163,7 +180,7 @@ class RetrainForecaster:
         """Longer where retrains are rare: at a great age, and at a price that dwarfs what is at stake."""
         constants = self._constants
         growth: float = (max(self._newest_age + wait, 1) * self._dearness) ** constants.horizon_power
-        windows = (constants.horizon_with_pool if self._reusing else constants.horizon) * growth
+        windows = constants.horizon * growth
         # A gate cannot come back before its next slot.
         return max(windows, self._snapshot.wait_windows, 1.0)
 

@@ -41,6 +41,8 @@ class LossModel:
     slope: Floats
     confirmed_slope: Floats
     """The part of it that is beyond doubt with no prior, or a negative number."""
+    slope_evidence: Floats
+    """The slope with no prior, in standard errors."""
     covariance: Floats
     """Of the offsets and then the slopes."""
     residual_sd: float
@@ -149,6 +151,7 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
         offset=offset,
         slope=slope,
         confirmed_slope=slope + correction - BEYOND_DOUBT * slope_error,
+        slope_evidence=(slope + correction) * np.sqrt(information) / residual_sd,
         covariance=inverse * residual_sd**2,
         residual_sd=residual_sd,
         recent_residual_sd=deviation(float(fast_weights @ residuals**2), recent, 1.0),

@@ -20,6 +20,7 @@ from roigate_policies.default.serving import (
     forecast_versions,
     unscored_challenger,
 )
+from roigate_policies.default.track_record import TrackRecord
 
 
 class Default(Policy):
@@ -36,7 +37,7 @@ class Default(Policy):
         if can_switch != snapshot.can_switch or not self.scoring:
             scoring_usd = snapshot.scoring_usd if self.scoring else None
             snapshot = replace(snapshot, can_switch=can_switch, scoring_usd=scoring_usd)
-        state = {"watched_from": snapshot.window, "dropped": [], "fresh": None, **state}
+        state = {"watched_from": snapshot.window, "dropped": [], "fresh": None, "record": None, **state}
         stuck = can_switch and unscored_challenger(snapshot)
         if why := why_blind(snapshot):
             score, state = _keep(snapshot, state, pool.MAX_KEPT, None)
@@ -69,7 +70,8 @@ def _judge(
     else:
         incumbent = newest if snapshot.newest.first_served is None else serving
     to_beat = Incumbent(incumbent, losses.long_run[incumbent])
-    forecaster = RetrainForecaster(snapshot, model, excess, to_beat, constants, reusing=reusing)
+    record = TrackRecord(snapshot, seen, constants, state["record"])
+    forecaster = RetrainForecaster(snapshot, model, excess, record, to_beat, constants, reusing=reusing)
     forecast = forecaster.after(0)
     wait = 0 if forecast.pays and snapshot.age > 0 else forecaster.next_wait()
 
@@ -87,6 +89,7 @@ def _judge(
         saving_usd = (losses.next_window[serving] - losses.next_window[best]) * excess.share_usd
         reason += " " + why_switch(snapshot, name, saving_usd, can_switch=snapshot.can_switch)
     score, state = _keep(snapshot, state, size, losses.long_run, serve)
+    stored = record.stored(forecast.modelled_usd, forecast.recipe.training_windows, forecast.horizon)
     return Proposal(
         retrain=retrain,
         reason=reason,
@@ -98,7 +101,7 @@ def _judge(
         net_range_usd=forecast.net_range_usd,
         staleness_usd=max(forecast.saving_usd, 0.0),
         next_retrain=None if wait is None or snapshot.training else snapshot.window + wait,
-        state={**state, "fresh": excess.fresh},
+        state={**state, "fresh": excess.fresh, "record": stored},
     )
 
 

@@ -13,13 +13,14 @@ def why_retrain(snapshot: Snapshot, forecast: RetrainForecast, wait: int | None)
         verdict = "Retraining pays"
     elif wait == 0:
         verdict = "Retraining is worth a try"
-        later = f" Learning what this recipe returns is worth about {usd(forecast.exploration_usd)} more."
+        subject = "this recipe" if snapshot.recipes else "a retrain"
+        later = f" Learning what {subject} returns is worth about {usd(forecast.exploration_usd)} more."
     elif wait is None:
         verdict = "Retraining does not pay, and no time is in sight when it would"
     else:
         verdict = "Retraining does not pay yet"
         windows = f"{wait:,} window{'s' * (wait > 1)}"
-        later = f" The saving should grow as the version ages, and cover the cost in about {windows}."
+        later = f" As the version ages, a retrain should come due in about {windows}."
     version = f"a fresh version by recipe {forecast.recipe.name}" if snapshot.recipes else "a fresh version"
     saving_usd, (low_usd, high_usd) = forecast.saving_usd, forecast.net_range_usd
     effect = f"save about {usd(saving_usd)}" if saving_usd >= 0 else f"lose about {usd(-saving_usd)} more"

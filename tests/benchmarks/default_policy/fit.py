@@ -5,12 +5,13 @@
 
 The search is stochastic gradient descent with simultaneous perturbations (SPSA). Each run in a step draws its
 own start, price and perturbation, and is played with the constants moved both ways. The aim is the mean
-logarithm of total cost. The constants that only decide what is promised are then set from what came true.
+logarithm of total cost. The constants of what is promised are then set from what came true.
 """
 
 import argparse
 import json
 import sys
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
@@ -35,17 +36,12 @@ SEARCHED = {
     "offset_sd": 0.5,
     "excess_share": 0.4,
     "drift": 0.3,
-    "drift_with_pool": 0.3,
-    "horizon_with_pool": 0.3,
+    "horizon": 0.3,
     "horizon_power": 0.4,
     "exploration": 0.5,
     "pool_share": 0.5,
 }
-"""Each constant's scale of search, in its logarithm or, for a forgetting factor, its log odds.
-
-`horizon` is not searched: a longer one trades against a smaller saving, and cost hardly tells them apart.
-Shorten it if the benchmark's promised/saved is below 1, and fit again.
-"""
+"""Each constant's scale of search, in its logarithm or, for a forgetting factor, its log odds."""
 WEIGHTS = dict(zip(SET_UPS, (1.3, 1.0, 0.7, 0.3, 0.15, 0.15), strict=True))
 _PERTURBATION = 0.45
 _LEARNING_RATE = 0.08
@@ -93,24 +89,46 @@ def search(traces, start, *, steps, runs, each=map, seed=0):
     return moved(start, np.mean(path[steps // 2 :], axis=0)) if path else start
 
 
-def calibrate(traces, constants, *, runs, seed=0):
+def _savings(trace, set_up, price, constants):
+    return forecasts.savings(
+        trace, *trace.play(partial(Default().propose, constants=constants), set_up, price)
+    )
+
+
+def calibrate_promise(traces, constants, *, runs, each=map, seed=0):
+    """Scale the prior shares that come true, so that a typical set-up promises what it saves."""
+    random = np.random.default_rng(seed)
+    drawn = [_draw(traces, random) for _ in range(runs)]
+    by_set_up = defaultdict(list)
+    played = each(partial(_savings, constants=constants), *zip(*drawn, strict=True))
+    for (_, set_up, _), saved in zip(drawn, played, strict=True):
+        by_set_up[set_up].append(saved)
+    scale = np.median(
+        [1 / forecasts.promised_over_saved(np.concatenate(runs)) for runs in by_set_up.values()]
+    )
+    names = ("realised_by_ageing", "realised_by_rise")
+    return replace(
+        constants, **{name: getattr(constants, name) * float(np.clip(scale, 0.5, 2)) for name in names}
+    )
+
+
+def calibrate_range(traces, constants, *, runs, each=map, seed=0):
     """Set the errors so that the truth falls on each side of the range 5% of the time, and not far."""
-    random, parts = np.random.default_rng(seed), []
-    for trace, set_up, price in (_draw(traces, random) for _ in range(runs)):
-        # The errors decide nothing, so two plays show how the range depends on them.
-        squares = []
-        for by_sd in (0, 1):
-            tried = replace(constants, error_by_sd=by_sd, error_above=0)
-            run, calls = trace.play(partial(Default().propose, constants=tried), set_up, price)
-            _, promise, _, high, truth = forecasts.savings(trace, run, calls).T
-            squares.append((high - promise) ** 2)
-        parts.append([truth - promise, np.abs(promise), squares[0], np.maximum(squares[1] - squares[0], 0)])
-    miss, size, base, of_sd = np.concatenate(parts, axis=1)
+    random = np.random.default_rng(seed)
+    drawn = list(zip(*(_draw(traces, random) for _ in range(runs)), strict=True))
+    # The errors decide nothing, so two plays show how the range depends on them.
+    tried = [replace(constants, error_by_sd=by_sd, error_below=0, error_above=1) for by_sd in (0, 1)]
+    without, with_sd = (
+        np.concatenate(list(each(partial(_savings, constants=one), *drawn))).T for one in tried
+    )
+    _, promise, low, high, truth = without
+    miss, base = truth - promise, (promise - low) ** 2
+    modelled, of_sd = high + low - 2 * promise, np.maximum((promise - with_sd[2]) ** 2 - base, 0)
 
     def badness(errors):
         by_sd, below, above = np.abs(errors)
         half = np.sqrt(base + by_sd**2 * of_sd)
-        low, high = -half - below * size, half + above * size
+        low, high = -half - below * np.abs(promise), half + above * modelled
         outside = np.array([np.mean(miss < low), np.mean(miss > high)])
         return np.log(forecasts.interval_score(low, high, miss)) + np.abs(outside - 0.05).sum()
 
@@ -132,7 +150,8 @@ def main():
         for left_out in [streams[fold :: args.folds] for fold in range(args.folds)] or [[]]:
             kept = [trace for trace in traces if trace.stream not in left_out]
             constants = search(kept, FITTED, steps=args.steps, runs=args.runs, each=workers.map)
-            constants = calibrate(kept, constants, runs=args.runs)
+            for calibrate in (calibrate_promise, calibrate_range):
+                constants = calibrate(kept, constants, runs=3 * args.runs, each=workers.map)
             rounded = {name: float(f"{value:.3g}") for name, value in asdict(constants).items()}
             fits.append({"left_out": left_out, "constants": rounded})
     print(json.dumps(fits, indent=2))

@@ -1,0 +1,85 @@
+"""How much of the savings that were forecast for this model's retrains came true."""
+
+from typing import Any, NamedTuple
+
+from roigate_policies.api import Snapshot
+from roigate_policies.default.constants import Constants
+from roigate_policies.default.observations import Observations
+from roigate_policies.default.serving import RECENT_WINDOWS
+
+_MIN_PRIOR = 0.1
+_MAX_REALISATION = 1.7
+
+
+class Claim(NamedTuple):
+    """That a fresh version would save so much a window against another, from `start` until before `stop`."""
+
+    version: str
+    """Until the fresh version has come, the newest one before it."""
+    against: str
+    start: int
+    stop: int
+    usd: float
+
+
+class TrackRecord:
+    """It is kept in the policy's state: two sums, and the claims whose scores may still come."""
+
+    def __init__(
+        self, snapshot: Snapshot, seen: Observations, constants: Constants, stored: dict[str, Any] | None
+    ) -> None:
+        self._snapshot, self._seen, self._prior_windows = snapshot, seen, constants.correlation_windows
+        stored = stored or {"window": snapshot.window, "settled": [0.0, 0.0], "open": [], "next": None}
+        claims = [Claim(*each) for each in stored["open"]]
+        self._next = stored["next"] and Claim(*stored["next"])
+        if self._next and self._next.version != snapshot.newest.name:
+            if self._next.start >= snapshot.newest.trained_at - 1:
+                claims.append(self._next._replace(version=snapshot.newest.name))
+            self._next = None
+
+        fade = constants.slow_forgetting ** max(snapshot.window - stored["window"], 0)
+        self._settled = [fade * each for each in stored["settled"]]
+        self._saved_usd, self._claimed_usd = self._settled
+        self._open = []
+        for claim in claims:
+            saved_usd, claimed_usd = self._outcome(claim)
+            self._saved_usd += saved_usd
+            self._claimed_usd += claimed_usd
+            if snapshot.window - snapshot.label_delay < claim.stop + RECENT_WINDOWS:
+                self._open.append(claim)
+            else:
+                self._settled = [self._settled[0] + saved_usd, self._settled[1] + claimed_usd]
+
+    def realisation(self, claim_usd: float, prior: float) -> float:
+        """The share of a positive claim to expect. One far above those on record goes by the prior."""
+        weight, prior = self._prior_windows * claim_usd, min(max(prior, _MIN_PRIOR), _MAX_REALISATION)
+        share = (self._saved_usd + weight * prior) / (self._claimed_usd + weight)
+        return min(max(share, 0.0), _MAX_REALISATION)
+
+    def stored(self, claim_usd: float, delay: int, horizon: float) -> dict[str, Any]:
+        """With the claim for a version that is ordered now, and is ready after so many windows."""
+        snapshot, following = self._snapshot, self._next
+        if not snapshot.training:
+            start = snapshot.window + delay
+            stop = start + max(round(horizon), 1)
+            claim = Claim(snapshot.newest.name, snapshot.serving, start, stop, claim_usd)
+            following = claim if claim_usd > 0 else None
+        return {
+            "window": snapshot.window,
+            "settled": self._settled,
+            "open": [list(each) for each in self._open],
+            "next": following and list(following),
+        }
+
+    def _outcome(self, claim: Claim) -> tuple[float, float]:
+        """Saved and claimed, on the windows that have a score for both. A version saves only by serving."""
+        snapshot, seen = self._snapshot, self._seen
+        saved = counted = 0.0
+        for at in range(seen.position(claim.start), seen.position(claim.stop)):
+            window = snapshot.windows[at]
+            if claim.version in window.losses and claim.against in window.losses:
+                trust = float(seen.trust[at])
+                counted += trust
+                if seen.numbers[window.served] >= seen.numbers[claim.version]:
+                    saved += trust * (window.losses[claim.against] - window.losses[claim.version])
+        return saved * snapshot.loss_value, counted * claim.usd
