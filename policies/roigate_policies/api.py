@@ -109,6 +109,8 @@ class Proposal:
     """Expected gain of retraining now, less its cost. It ranks models when the budget is tight."""
     net_range_usd: tuple[float, float] | None = None
     """A 90% interval for `net_usd`."""
+    learning_usd: float = 0.0
+    """What retraining now is worth for what it teaches. A tight budget counts it with `net_usd`."""
     staleness_usd: float | None = None
     """Dollars lost per window by not having a fresh version. It prices waiting for a cheaper worker."""
     next_retrain: int | None = None

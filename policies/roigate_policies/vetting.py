@@ -34,6 +34,7 @@ def vetted(proposal: object, snapshot: Snapshot) -> Proposal:
         score=_scored(proposal.score, known),
         net_usd=_dollars("net_usd", proposal.net_usd),
         net_range_usd=_range(proposal.net_range_usd),
+        learning_usd=_number("learning_usd", proposal.learning_usd),
         staleness_usd=_dollars("staleness_usd", proposal.staleness_usd),
         next_retrain=_window(proposal.next_retrain),
         on_schedule=_flag("on_schedule", proposal.on_schedule),

@@ -302,7 +302,7 @@ def test_the_range_can_show_that_a_retrain_pays():
 
 
 def promised_over_saved(script):
-    """Summed over the retrains in the second half. Without noise, a version saves how far the concept moved."""
+    """Summed over the retrains in the second half. A version truly saves how far the concept has moved."""
     done = play(script, Default(reuse=False))
     late = [(before, at) for before, at in pairwise(done.retrains) if at > script.windows // 2]
     promised = {call.snapshot.window: call.proposal.staleness_usd for call in done.calls}

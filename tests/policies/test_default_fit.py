@@ -52,7 +52,7 @@ def test_calibration_widens_a_range_that_is_too_narrow():
     assert covered(narrow) < 0.5 < 0.75 < covered(fit.calibrate_range([trace], narrow, runs=4))
 
 
-def test_calibration_raises_a_promise_that_is_too_small():
-    doubting = replace(FITTED, realised_by_ageing=0.01, realised_by_rise=0.01)
-    fitted = fit.calibrate_promise([ageing_trace(2.0, noise=0.02)], doubting, runs=6)
-    assert fitted.realised_by_ageing > 0.011
+def test_calibration_lowers_a_promise_that_does_not_come_true():
+    hopeful = replace(FITTED, realised_by_ageing=5.0, realised_by_rise=5.0)
+    fitted = fit.calibrate_promise([ageing_trace(0.2, noise=0.1)], hopeful, runs=6)
+    assert fitted.realised_by_ageing < 4

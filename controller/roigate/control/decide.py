@@ -47,7 +47,7 @@ def decide(context: DecisionContext, advice: PolicyResult, funds: Funds) -> Deci
     # Only a retrain that the policy chose for its return is paced: not one that is owed.
     chosen = proposal if proposal and not (context.requested or context.overdue) else None
     decision = replace(decision, recipe=_recipe(context, proposal, funds))
-    block = _block(context, funds, decision.recipe, chosen.net_usd if chosen else None)
+    block = _block(context, funds, decision.recipe, _worth_usd(chosen))
     if block is not None:
         reason = f"Held, because {block.why}. {reason}"
         return replace(decision, guard=block.guard, blocked=True, until=block.until, reason=reason)
@@ -77,11 +77,16 @@ def decide_fleet(
 
 def _priority(context: DecisionContext, advice: PolicyResult) -> tuple[bool, bool, float, int]:
     """Requests first, then models past `max_age`, then by net return per dollar, then the oldest."""
-    net_usd = advice.proposal.net_usd if advice.proposal else None
+    net_usd = _worth_usd(advice.proposal)
     quote = context.quote_for(advice.proposal.recipe if advice.proposal else None)
     cost_usd = quote.usd if quote else 0.0
     per_dollar = 0.0 if net_usd is None else net_usd / cost_usd if cost_usd else inf
     return context.requested, context.overdue, per_dollar, context.snapshot.age
+
+
+def _worth_usd(proposal: Proposal | None) -> float | None:
+    """With what the retrain teaches, or a model that was never retrained could never show that it pays."""
+    return None if proposal is None or proposal.net_usd is None else proposal.net_usd + proposal.learning_usd
 
 
 def _wish(context: DecisionContext, advice: PolicyResult) -> tuple[bool, Guard | None, str]:

@@ -99,6 +99,7 @@ def _judge(
         score=score,
         net_usd=forecast.net_usd,
         net_range_usd=forecast.net_range_usd,
+        learning_usd=forecast.exploration_usd,
         staleness_usd=max(forecast.saving_usd, 0.0),
         next_retrain=None if wait is None or snapshot.training else snapshot.window + wait,
         state={**state, "fresh": excess.fresh, "record": stored},
