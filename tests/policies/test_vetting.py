@@ -45,6 +45,7 @@ CYCLE["self"] = CYCLE
         ({"net_usd": float("nan")}, "net_usd must be a finite number, not nan"),
         ({"net_usd": 10**400}, "net_usd must be"),
         ({"staleness_usd": np.float32("inf")}, "staleness_usd must be"),
+        ({"learning_usd": None}, "learning_usd must be"),
         ({"net_range_usd": (5, 2)}, "a pair"),
         ({"net_range_usd": (2, None)}, "each end"),
         ({"next_retrain": 4.5}, "next_retrain must be"),
