@@ -22,7 +22,7 @@ BEYOND_DOUBT = 3
 """In standard errors."""
 _SLOPE_CORRELATION = 0.8
 _LATEST_VERSIONS = 13
-_MIN_COMPARED = 6
+_MIN_COMPARED = 3
 _PRIOR_VOLATILITY = 2.0
 """Counts as one window. It is high so that a model is explored before it is believed to be stable."""
 
