@@ -26,7 +26,7 @@ Filing: TypeAlias = Callable[[Keys], DayNumbers]
 SLICE_ROWS = 1 << 20
 """As many as are worked on at once."""
 _PARQUET = (
-    "PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL -1, DICTIONARY_SIZE_LIMIT 2048, "
+    "PARQUET_VERSION v2, COMPRESSION zstd, COMPRESSION_LEVEL 1, DICTIONARY_SIZE_LIMIT 2048, "
     "WRITE_BLOOM_FILTER false"
 )
 IDENTITY_SQL = f"CASE WHEN shadow THEN xor(key, {key_sql('version')}) ELSE key END"
