@@ -20,10 +20,10 @@ POOLING = 0.65
 HALF_TRUST_EVIDENCE = 30.0
 """With this much `pair_evidence`, half of the error is judged from the comparisons of versions."""
 SLOW_SHARE = 0.125
-OLDER_SPREAD = 2.5
+OLDER_SPREAD = 3.0
 """How many times wider the error is where the schedule's version is older than the one that served. The
 policy retrains when loss jumps, and nothing shows how far an old version's loss would have gone on rising."""
-ERROR_FACTORS = (1.645**2, 0.39, 0.3)
+ERROR_FACTORS = (1.645**2, 0.34, 0.2)
 """Turn `LossDifference.variances` into the square of half a 90% range. The first is the normal
 distribution's, and the others are fitted on real streams."""
 
