@@ -1,5 +1,7 @@
 """The estimated loss of a weekly schedule, on generated drift whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -32,3 +34,20 @@ def test_a_version_that_is_never_retrained_pays_for_its_steady_decay():
     found, truth_usd = estimate_and_truth("linear", "served", DAYS, seed=4, difficulty=0.02)
     assert found.loss_usd == pytest.approx(truth_usd, rel=0.1)
     assert (found.retrains, found.cash_usd) == (0, 2_600) and found.high_usd < 0
+
+
+@pytest.mark.parametrize("logs", ["previous", "served"])
+@pytest.mark.parametrize("change", [-0.15, 0.15])
+def test_another_recipe_counts_although_it_ran_in_the_same_slots(logs, change):
+    rng, starts = np.random.default_rng(1), list(range(0, DAYS, 7))
+    tuned = np.arange(len(starts)) % 3 == 2
+    losses = 2_000 * (1 + change * tuned[:, None] + rng.normal(0, 0.02, (len(starts), DAYS)))
+    settings = {"schedule": "0 0 * * 1", "train": {"extra_usd": 100}, "recipes": {"tuned": {"extra_usd": 90}}}
+    history = history_of(losses, starts, np.full(DAYS, 2_000), logs, 100.0, **settings)
+    versions = [
+        replace(v, recipe="tuned") if on else v for v, on in zip(history.versions, tuned, strict=True)
+    ]
+    found = compare(replace(history, versions=versions), START)
+    truth_usd = -change * 2_000 * 7 * tuned.sum()
+    assert found.loss_usd == pytest.approx(truth_usd, rel=0.25)
+    assert found.low_usd <= found.cash_usd + truth_usd <= found.high_usd

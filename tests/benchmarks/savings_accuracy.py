@@ -22,11 +22,12 @@ from roigate.audit.savings.counterfactual import ERROR_FACTORS
 from roigate.control.quotes import quote_external
 from roigate.domain.calendar import window_of
 from roigate.domain.jobs import Cost, Job, Outcome
+from roigate.domain.settings.job import ExternalSettings
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Deployment, VersionEntry
 from roigate_policies import Window
 from tests.audit.histories import START
-from tests.benchmarks.savings_runs import SCORING_PRICE, TRACES, Setup, load, run, setups
+from tests.benchmarks.savings_runs import RECIPE_PRICES, SCORING_PRICE, TRACES, Setup, load, run, setups
 
 WEEK = timedelta(days=7)
 """The schedule is weekly, and windows are as long as makes that its period."""
@@ -34,18 +35,26 @@ WEEK = timedelta(days=7)
 
 def history_of(setup, done, folder):
     """What the ledger would hold after a run, and the true saving."""
-    loss, rows, delay, unit = load(setup, folder)
+    by_recipe, rows, delay, unit = load(setup, folder)
+    made_by = {0: None} | dict(zip(done["retrains"], done["recipes"], strict=True))
+    loss = by_recipe[0].copy()
+    for at, recipe in made_by.items():
+        loss[at] = by_recipe[list(RECIPE_PRICES).index(recipe or "usual"), at]
+    factors = {at: RECIPE_PRICES.get(recipe, 1.0) for at, recipe in made_by.items()}
     length, price_usd = WEEK / setup.period, setup.price * unit
-    settings = ModelSettings(loss_value=1.0, window=length, schedule="0 0 * * 1")
+    ways = {name: ExternalSettings(extra_usd=factor * price_usd) for name, factor in RECIPE_PRICES.items()}
+    recipes = {"train": ways["usual"], "recipes": ways} if len(by_recipe) > 1 else {}
+    settings = ModelSettings(loss_value=1.0, window=length, schedule="0 0 * * 1", **recipes)
     first, served = window_of(START, length), done["served"]
     versions = [
         VersionEntry(
             str(at),
             START + at * length,
             START + served.index(at) * length if at in served else None,
-            price_usd,
+            factors[at] * price_usd,
+            recipe=recipe,
         )
-        for at in (0, *done["retrains"])
+        for at, recipe in made_by.items()
     ]
     windows = [
         Window(first + t, str(served[t]), {str(v): loss[v, t] for v in (served[t], *scored)}, rows, rows)
@@ -53,7 +62,7 @@ def history_of(setup, done, folder):
     ]
     since, quote = (
         START + setup.start * length + timedelta(seconds=1),
-        quote_external(settings.train, versions),
+        quote_external(settings.train, [each for each in versions if each.recipe in (None, "usual")]),
     )
     scoring_usd = SCORING_PRICE * unit * sum(map(len, done["scored"]))
     scoring = Job(
@@ -81,9 +90,13 @@ def history_of(setup, done, folder):
     )
     span = np.arange(setup.start, len(loss))
     scheduled = span // setup.period * setup.period
-    skipped = len(set(scheduled) - {setup.start}) - sum(at > setup.start for at in done["retrains"])
+    skipped = len(set(scheduled) - {setup.start}) - sum(factors[at] for at in factors if at > setup.start)
     cash_usd = skipped * price_usd - scoring_usd
-    return history, cash_usd, cash_usd + (loss[scheduled, span] - loss[np.array(served)[span], span]).sum()
+    return (
+        history,
+        cash_usd,
+        cash_usd + (by_recipe[0, scheduled, span] - loss[np.array(served)[span], span]).sum(),
+    )
 
 
 def runs(folder, kept):

@@ -1,8 +1,8 @@
 """Loss as a function of a version's age, by Bayesian regression, so that even a short history has a curve.
 
-The curve is a sum of saturating exponentials, a line and a parabola, averaged over four priors. It is fitted
-to differences between versions in one window, and to the newest version's loss over time. Losses are per row,
-in units of the mean served loss.
+The curve is a sum of saturating exponentials, a line and a parabola, averaged over four priors. Each recipe
+but the default adds an offset. It is fitted to differences between versions in one window, and to the newest
+version's loss over time. Losses are per row, in units of the mean served loss.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ PRIOR_MEAN, PRIOR_SHARED_SD, PRIOR_OWN_SD = 0.12, 0.15, 0.3
 PRIOR_WEIGHTS = (0.94, 0.02, 0.03, 0.01)
 """Mild saturating ageing, as most real streams have; strong saturating ageing; a line; a parabola."""
 STRONG_SD = 6.0
+MAX_RECIPE_SD = 0.1
+"""Of the prior of an offset. With a wider one, offsets take up the ageing that the curve misses."""
 MIN_VOLATILITY = 0.01
 MIN_CYCLES = 8
 """A weekly or daily pattern is taken out once the logs span so many of its cycles."""
@@ -40,6 +42,8 @@ class LossCells:
     """In windows, on the same clock as `window`."""
     loss: Array
     """NaN in a window that has no labels."""
+    recipe: NDArray[np.intp]
+    """0 is the default, by which the schedule would have retrained."""
 
     @property
     def age(self) -> Array:
@@ -56,6 +60,7 @@ class LossCells:
 class AgeingFit:
     time_constants: Array
     oldest: float
+    recipes: int
     coefficients: Array
     covariance: Array
     residuals: Array
@@ -71,8 +76,10 @@ class AgeingFit:
     pair_evidence: float
     """The sum of the log age ratios that these two rest on."""
 
-    def basis(self, ages: Array) -> Array:
-        return _basis(ages, self.time_constants, self.oldest)
+    def basis(self, ages: Array, recipe: NDArray[np.intp]) -> Array:
+        return np.column_stack(
+            [_dummies(recipe, self.recipes), _basis(ages, self.time_constants, self.oldest)]
+        )
 
 
 def age_in(windows: NDArray[np.intp], trained: Array) -> Array:
@@ -88,12 +95,15 @@ def fit_ageing(cells: LossCells, cycles: Sequence[int]) -> AgeingFit:
     steps = log(2 * ages.max() / SHORTEST_TIME_CONSTANT + 1, TIME_CONSTANT_RATIO)
     time_constants = SHORTEST_TIME_CONSTANT * TIME_CONSTANT_RATIO ** np.arange(int(steps) + 2)
     # The loss, and then the regressors.
-    data = np.column_stack([cells.loss, _basis(ages, time_constants, oldest)])
+    recipes = int(cells.recipe.max()) + 1
+    data = np.column_stack(
+        [cells.loss, _dummies(cells.recipe, recipes), _basis(ages, time_constants, oldest)]
+    )
     series, pairs = _deseasonalised(data[newest], cells.window[newest], cycles), _Pairs(cells, data)
 
     lasting = pairs.lasting_variance(pairs.differences[:, 0])
     volatility = sqrt(_slow_variance(series[:, 0]) + PAIR_SHARE_OF_VOLATILITY * lasting + MIN_VOLATILITY**2)
-    priors = _priors(len(time_constants), volatility)
+    priors = _priors(recipes - 1, len(time_constants), volatility)
 
     # Starting from a straight line keeps a steady rise from being whitened away as autocorrelation.
     line, coefficients = series[:, -2], np.zeros(series.shape[1] - 1)
@@ -115,6 +125,7 @@ def fit_ageing(cells: LossCells, cycles: Sequence[int]) -> AgeingFit:
     return AgeingFit(
         time_constants=time_constants,
         oldest=oldest,
+        recipes=recipes,
         coefficients=coefficients,
         covariance=covariance,
         residuals=np.nan_to_num(_errors(data, coefficients)),
@@ -151,12 +162,18 @@ def _basis(ages: Array, time_constants: Array, oldest: float) -> Array:
     return np.column_stack([-np.expm1(-ages[:, None] / time_constants), ages / oldest, (ages / oldest) ** 2])
 
 
-def _priors(saturating: int, volatility: float) -> list[tuple[Array, Array]]:
+def _dummies(recipe: NDArray[np.intp], recipes: int) -> Array:
+    return np.eye(recipes)[recipe, 1:]
+
+
+def _priors(offsets: int, saturating: int, volatility: float) -> list[tuple[Array, Array]]:
     """The mean and the covariance of the coefficients, under each of `PRIOR_WEIGHTS`."""
-    mild, line, parabola = (np.repeat(each, (saturating, 1, 1)) * volatility for each in np.eye(3))
+    counts = (offsets, saturating, 1, 1)
+    offset, mild, line, parabola = (np.repeat(each, counts) * volatility for each in np.eye(4))
     usual = PRIOR_OWN_SD**2 * np.diag(mild**2) + PRIOR_SHARED_SD**2 * np.outer(mild, mild)
     strong = [(0 * mild, np.diag((STRONG_SD * each) ** 2)) for each in (mild / 2, line, line + parabola)]
-    return [(PRIOR_MEAN * mild, usual), *strong]
+    of_recipes = np.diag(np.minimum(offset, MAX_RECIPE_SD) ** 2)
+    return [(mean, of_age + of_recipes) for mean, of_age in [(PRIOR_MEAN * mild, usual), *strong]]
 
 
 def _posterior(priors: Sequence[tuple[Array, Array]], moments: Array) -> tuple[Array, Array]:

@@ -88,6 +88,10 @@ def schedule_loss(history: History, start: datetime, paid: Sequence[PaidRetrain]
     known = [window for window in history.windows if window.served in trained]
     if not known:
         return None
+    numbers = {None: 0, history.default_recipe: 0}
+    for version in history.versions:
+        numbers.setdefault(version.recipe, max(numbers.values()) + 1)
+    recipes = {trained[version.name]: numbers[version.recipe] for version in history.versions}
     cells = [
         (window.index, trained[name], loss / window.rows)
         for window in known
@@ -108,10 +112,10 @@ def schedule_loss(history: History, start: datetime, paid: Sequence[PaidRetrain]
     times = (ORIGIN + (index + 0.5) * length for index, _, _ in compared)
     scheduled = np.array([(_at(planned, time) - ORIGIN) / length for time in times])
     indexes, traffic, served = np.array(compared).T
-    if len(known) < MIN_WINDOWS and (served != scheduled).any():
+    if len(known) < MIN_WINDOWS and ((served != scheduled).any() or any(map(recipes.get, served))):
         return None
     windows, dated, losses = np.array(sorted(cells)).T
-    evidence = LossCells(windows.astype(np.intp), dated, losses)
+    evidence = LossCells(windows.astype(np.intp), dated, losses, np.array([recipes[each] for each in dated]))
     cycles = [span // length for span in (WEEK, DAY) if not span % length]
     return loss_difference(evidence, indexes.astype(np.intp), traffic, served, scheduled, cycles)
 

@@ -2,11 +2,12 @@
 
 In each window, the schedule's version is given the loss of its age, plus the residual of the observed
 versions that were trained nearest to it. Where it was observed itself, nothing is estimated. The error grows
-with the distance to those versions, which is the logarithm of the ratio of their ages.
+with the distance to those versions, which is the logarithm of the ratio of their ages, and a
+constant more for a version of another recipe.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -17,6 +18,7 @@ from roigate.audit.staleness.regressions import Array
 
 POOLING = 0.65
 """How far a distant version's residual is moved to the mean residual of its window."""
+RECIPE_DISTANCE = 1.0
 HALF_TRUST_EVIDENCE = 30.0
 """With this much `pair_evidence`, half of the error is judged from the comparisons of versions."""
 SLOW_SHARE = 0.125
@@ -52,7 +54,7 @@ def loss_difference(
 ) -> LossDifference:
     """For each of `windows`: its traffic, and when the served and the schedule's version were trained."""
     unit = float(np.abs(cells.loss[cells.newest]).mean()) or 1.0
-    fit = fit_ageing(LossCells(cells.window, cells.trained, cells.loss / unit), cycles)
+    fit = fit_ageing(replace(cells, loss=cells.loss / unit), cycles)
     rows, ages, residuals = rows * unit, age_in(windows, scheduled), fit.residuals
     own = _neighbours(cells, windows, served)[0]
     older, newer = _neighbours(cells, windows, scheduled)
@@ -60,13 +62,14 @@ def loss_difference(
     # Interpolation in a Brownian bridge, or extrapolation from one side.
     to_older, to_newer = (np.abs(np.log1p(cells.age[side]) - np.log1p(ages)) for side in (older, newer))
     share = np.where(older == newer, 0.0, to_older / np.maximum(to_older + to_newer, 1e-12))
-    distance = to_older * (1 - share)
+    other_recipe = (cells.recipe[older] > 0) * (1 - share) + (cells.recipe[newer] > 0) * share
+    distance = to_older * (1 - share) + RECIPE_DISTANCE * other_recipe
     residual = residuals[older] * (1 - share) + residuals[newer] * share
     position = np.unique(cells.window, return_inverse=True)[1]
     window_mean = (np.bincount(position, residuals) / np.bincount(position))[position[own]]
     residual += POOLING * distance / (distance + 1) * (window_mean - residual)
 
-    curve, basis = fit.basis(ages), fit.basis(cells.age)
+    curve, basis = fit.basis(ages, 0 * windows), fit.basis(cells.age, cells.recipe)
     mean = rows @ ((curve - basis[own]) @ fit.coefficients + residual - residuals[own])
     extrapolation = rows @ (curve - basis[older] * (1 - share[:, None]) - basis[newer] * share[:, None])
 
