@@ -24,10 +24,10 @@ def why_retrain(snapshot: Snapshot, forecast: RetrainForecast, wait: int | None)
     version = f"a fresh version by recipe {forecast.recipe.name}" if snapshot.recipes else "a fresh version"
     saving_usd, (low_usd, high_usd) = forecast.saving_usd, forecast.net_range_usd
     effect = f"save about {usd(saving_usd)}" if saving_usd >= 0 else f"lose about {usd(-saving_usd)} more"
+    span = f" (90% range {usd(low_usd)} to {usd(high_usd)})" * (usd(low_usd) != usd(high_usd))
     return (
         f"{verdict}: {version} would now {effect} a window for {forecast.horizon:,.1f} windows "
-        f"and cost {usd(forecast.recipe.price_usd)}, net {usd(net_usd)} "
-        f"(90% range {usd(low_usd)} to {usd(high_usd)}).{later}"
+        f"and cost {usd(forecast.recipe.price_usd)}, net {usd(net_usd)}{span}.{later}"
     )
 
 
