@@ -21,14 +21,14 @@ ORDERS_OF_MAGNITUDE = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class PaperClaim:
     claim: str
     test: str
     finding: str
     verdict: Verdict
 
 
-def judge(results: Mapping[str, PaperSeries]) -> list[Claim]:
+def judge(results: Mapping[str, PaperSeries]) -> list[PaperClaim]:
     both = [results[name] for name in COMPARED]
     checks = (
         _error_grows,
@@ -41,10 +41,10 @@ def judge(results: Mapping[str, PaperSeries]) -> list[Claim]:
     return [check(both) for check in checks]
 
 
-def _error_grows(both: list[PaperSeries]) -> Claim:
+def _error_grows(both: list[PaperSeries]) -> PaperClaim:
     trends = [float(np.corrcoef(INTERVALS, each.mean_loss.argsort().argsort())[0, 1]) for each in both]
     least = [INTERVALS[each.mean_loss.argmin()] for each in both]
-    return Claim(
+    return PaperClaim(
         "Error grows with the interval, and is least at 1.",
         f"rank correlation with the interval over {GROWS}; least error at 1",
         _each(lambda at: f"correlation {trends[at]:.2f}, least at {least[at]}"),
@@ -52,10 +52,10 @@ def _error_grows(both: list[PaperSeries]) -> Claim:
     )
 
 
-def _roi_peaks(both: list[PaperSeries]) -> Claim:
+def _roi_peaks(both: list[PaperSeries]) -> PaperClaim:
     peaks = [INTERVALS[each.roi.argmax()] for each in both]
     inside = [INTERVALS[0] < peak < INTERVALS[-1] for peak in peaks]
-    return Claim(
+    return PaperClaim(
         f"ROI peaks in between, at {PAPER_PEAK}.",
         f"equation 7 peaks at neither end; within a quarter of {PAPER_PEAK} for either strategy",
         _each(lambda at: f"peak at {peaks[at]} (equation 6 at {INTERVALS[both[at].mean_roi.argmax()]})"),
@@ -63,9 +63,9 @@ def _roi_peaks(both: list[PaperSeries]) -> Claim:
     )
 
 
-def _incremental_pays(both: list[PaperSeries]) -> Claim:
+def _incremental_pays(both: list[PaperSeries]) -> PaperClaim:
     higher = int((both[0].roi > both[1].roi).sum())
-    return Claim(
+    return PaperClaim(
         "The incremental strategy has the higher ROI.",
         "at most intervals; at each strategy's peak",
         f"higher at {higher} of {len(INTERVALS)} intervals; "
@@ -74,10 +74,10 @@ def _incremental_pays(both: list[PaperSeries]) -> Claim:
     )
 
 
-def _short_buffers_err(both: list[PaperSeries]) -> Claim:
+def _short_buffers_err(both: list[PaperSeries]) -> PaperClaim:
     short = [each.mean_loss[:SHORT_INTERVALS] for each in both]
     worse = int((short[1] > short[0]).sum())
-    return Claim(
+    return PaperClaim(
         "Nonincremental is less accurate at short intervals.",
         f"at most of the intervals 1 to {SHORT_INTERVALS}",
         f"less accurate at {worse} of {SHORT_INTERVALS}; "
@@ -86,9 +86,9 @@ def _short_buffers_err(both: list[PaperSeries]) -> Claim:
     )
 
 
-def _roi_dips(both: list[PaperSeries]) -> Claim:
+def _roi_dips(both: list[PaperSeries]) -> PaperClaim:
     lowest = [_lowest(each.episode_roi) for each in both]
-    return Claim(
+    return PaperClaim(
         f"At interval {SHOWN_INTERVAL}, ROI dips near adaptations {PAPER_DIPS[0]} and {PAPER_DIPS[1]}.",
         f"one of the {LOWEST} lowest of {len(both[0].episode_roi)} is within {NEAR} of each",
         _each(lambda at: f"lowest at {', '.join(map(str, lowest[at]))}"),
@@ -96,9 +96,9 @@ def _roi_dips(both: list[PaperSeries]) -> Claim:
     )
 
 
-def _evaluation_is_cheap(both: list[PaperSeries]) -> Claim:
+def _evaluation_is_cheap(both: list[PaperSeries]) -> PaperClaim:
     ratios = [each.adaptation_ram_seconds / each.evaluation_ram_seconds for each in both]
-    return Claim(
+    return PaperClaim(
         "Evaluation costs orders of magnitude less than adaptation.",
         f"at least {ORDERS_OF_MAGNITUDE} times less, at some intervals; at all",
         _each(
