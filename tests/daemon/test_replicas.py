@@ -66,7 +66,7 @@ settle = "0s"
         send_everywhere(rest)
         until(lambda: any(logged(server, "file taken") for server in rest))
         until(lambda: any(logged(server, "decision") for server in rest))
-        assert sorted(map(role, rest)) == ["leader", "standby"]
+        until(lambda: sorted(map(role, rest)) == ["leader", "standby"])
         assert sum(len(logged(server, "file taken")) for server in servers) == 2
 
         def totals():
