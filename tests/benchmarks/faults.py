@@ -69,12 +69,8 @@ def main():
         )
         with without_the_ledger_rule():
             unfenced = series("Without the rule on which ledger may spend", campaign.run, altered)
-    sys.exit(
-        bool(broken)
-        or not unfenced["model budget overrun"]
-        or not no_token["duplicate worker"]
-        or not unreserved["budget overrun"]
-    )
+    caught = (unfenced["model budget overrun"], no_token["duplicate worker"], unreserved["budget overrun"])
+    sys.exit(bool(broken) or (options.altered > 0 and not all(caught)))
 
 
 if __name__ == "__main__":
