@@ -41,7 +41,7 @@ def test_the_search_mends_a_constant_that_wastes_money():
 
 def test_calibration_widens_a_range_that_is_too_narrow():
     trace = ageing_trace(0.5, noise=0.2)
-    narrow = replace(FITTED, error_by_sd=0.1, error_below=0.1, error_above=0.1)
+    narrow = replace(FITTED, error_by_sd=0.1, error_above=0.1)
 
     def covered(constants):
         cut = trace.cut(NEWEST_ONLY)

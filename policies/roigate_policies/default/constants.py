@@ -10,52 +10,50 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Constants:
     # The model of loss.
-    softening: float = 0.6
+    softening: float = 0.767
     """Losses are compared as log(loss + softening * usual loss), so that one near zero is not extreme."""
-    slow_forgetting: float = 0.985
+    slow_forgetting: float = 0.983
     """Of the usual loss, the regression and a version's lasting effect."""
-    fast_forgetting: float = 0.82
+    fast_forgetting: float = 0.816
     """Of the present level of loss, and of how far versions differ now."""
-    passing_forgetting: float = 0.4
+    passing_forgetting: float = 0.386
     """Of a version's passing effect, which decides what serves."""
-    correlation_windows: float = 6.0
+    correlation_windows: float = 8.57
     """For how long a version's errors stay alike, and a new one resembles the last. Priors count as many."""
-    prior_sd: float = 0.8
+    prior_sd: float = 0.802
     """The residual before any versions are compared, per unit of the served loss's volatility."""
-    prior_slope: float = 0.16
+    prior_slope: float = 0.174
     """The ageing that is expected before any is seen, in residuals."""
-    slope_sd: float = 0.23
+    slope_sd: float = 0.203
     """How far a recipe's ageing may be from that, in residuals."""
-    offset_sd: float = 0.9
+    offset_sd: float = 0.96
     """How far a recipe's loss may be from the others', in residuals."""
 
     # What a fresh version saves.
-    excess_share: float = 1.5
+    excess_share: float = 1.31
     """The part of a rise in loss that a retrain removes, per unit of residual over volatility."""
-    drift: float = 0.45
+    drift: float = 0.495
     """The lead of a wholly new version, per unit of how far versions differ now."""
 
     # The decision.
-    horizon: float = 1.45
+    horizon: float = 1.43
     """The windows of saving credited to a retrain at age 1, if it costs one residual of a window's loss."""
-    horizon_power: float = 0.17
+    horizon_power: float = 0.166
     """How that grows with the age and the price."""
-    exploration: float = 0.2
+    exploration: float = 0.217
     """The worth of trying a recipe, per standard deviation of what is not known about it."""
-    pool_share: float = 0.17
+    pool_share: float = 0.167
     """What choosing among kept versions saves, in residuals. It limits how many are scored."""
 
     # What is promised.
-    realised_by_ageing: float = 0.38
+    realised_by_ageing: float = 0.414
     """The share of the model's saving that comes true, per standard error of ageing that has been seen."""
-    realised_by_rise: float = 0.12
+    realised_by_rise: float = 0.13
     """The same per volatility by which the last window's loss is above the usual."""
     error_by_sd: float = 1.38
     """The error of the saving on one window, per unit of the recent residual."""
-    error_below: float = 0.31
-    """How much further the 90% range reaches below the promise, as a share of it."""
-    error_above: float = 1.0
-    """The same above, as a share of the model's saving. Now and then a retrain mends far more than that."""
+    error_above: float = 0.978
+    """How much further the range reaches above, as a share of the modelled saving: savings are skewed."""
 
 
 FITTED = Constants()

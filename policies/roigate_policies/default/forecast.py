@@ -16,6 +16,8 @@ _INTERVAL_HORIZONS = 3
 """Recipes are compared over a whole interval between retrains, which is about so many horizons."""
 _VERSION_SPREAD = 1.5
 """How far a new version may turn out from its forecast, against how far versions differ now."""
+_ERROR_BELOW = 0.5
+"""How much further than its error the range reaches below the saving, as a share of that."""
 _Z_90 = 1.645
 
 
@@ -158,7 +160,7 @@ class RetrainForecaster:
         # Errors are correlated in time, so they average out more slowly than by the square root.
         noise = constants.error_by_sd * model.recent_residual_sd * sqrt(novelty / sqrt(horizon))
         error_usd = _Z_90 * hypot(noise, best.sd) * share_usd
-        low_usd = saving_usd - error_usd - constants.error_below * abs(saving_usd)
+        low_usd = saving_usd - error_usd - _ERROR_BELOW * abs(saving_usd)
         high_usd = saving_usd + error_usd + constants.error_above * abs(modelled_usd)
         return RetrainForecast(
             best.recipe, modelled_usd, saving_usd, horizon, (low_usd, high_usd), exploration_usd, better

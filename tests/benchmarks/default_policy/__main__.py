@@ -19,7 +19,7 @@ from tests.benchmarks.default_policy.traces import PRICES, SET_UPS, WINDOWS, loa
 
 def score(traces, proposer, set_up):
     """`proposer` gives the `propose` for a stream."""
-    ratios, saved, waited = [], defaultdict(list), []
+    ratios, saved, waited, sure = [], defaultdict(list), [], []
     for whole in traces:
         trace = whole.cut(set_up)
         for price in PRICES:
@@ -27,10 +27,13 @@ def score(traces, proposer, set_up):
             ratios.append(run.total_usd / trace.oracle_usd(price))
             saved[trace.stream].append(forecasts.savings(trace, run, calls))
             waited.append(forecasts.waits(calls, run.retrains, WINDOWS))
+            sure += [each.net_range_usd[0] > 0 for _, each in calls if each.retrain and each.net_range_usd]
     figures = {"over oracle %": 100 * np.expm1(np.log(ratios).mean())}
     by_stream = [np.concatenate(runs) for runs in saved.values()]
     if sum(map(len, by_stream)):
-        figures |= forecasts.summary(by_stream, np.concatenate(waited))
+        figures |= forecasts.summary(by_stream, np.concatenate(waited)) | {
+            "sure to pay %": 100 * np.mean(sure)
+        }
     return figures
 
 

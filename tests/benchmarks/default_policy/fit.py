@@ -116,23 +116,25 @@ def calibrate_range(traces, constants, *, runs, each=map, seed=0):
     """Set the errors so that the truth falls on each side of the range 5% of the time, and not far."""
     random = np.random.default_rng(seed)
     drawn = list(zip(*(_draw(traces, random) for _ in range(runs)), strict=True))
-    # The errors decide nothing, so two plays show how the range depends on them.
-    tried = [replace(constants, error_by_sd=by_sd, error_below=0, error_above=1) for by_sd in (0, 1)]
-    without, with_sd = (
+    # The errors decide nothing, so three plays show how the range depends on them.
+    tried = [
+        replace(constants, error_by_sd=by_sd, error_above=above) for by_sd, above in ((0, 0), (0, 1), (1, 0))
+    ]
+    plain, with_above, with_sd = (
         np.concatenate(list(each(partial(_savings, constants=one), *drawn))).T for one in tried
     )
-    _, promise, low, high, truth = without
-    miss, base = truth - promise, (promise - low) ** 2
-    modelled, of_sd = high + low - 2 * promise, np.maximum((promise - with_sd[2]) ** 2 - base, 0)
+    _, promise, low, high, truth = plain
+    miss, base, below = truth - promise, (high - promise) ** 2, 2 * promise - high - low
+    modelled, of_sd = with_above[3] - high, np.maximum((with_sd[3] - promise) ** 2 - base, 0)
 
     def badness(errors):
-        by_sd, below, above = np.abs(errors)
+        by_sd, above = np.abs(errors)
         half = np.sqrt(base + by_sd**2 * of_sd)
-        low, high = -half - below * np.abs(promise), half + above * modelled
+        low, high = -half - below, half + above * modelled
         outside = np.array([np.mean(miss < low), np.mean(miss > high)])
         return np.log(forecasts.interval_score(low, high, miss)) + np.abs(outside - 0.05).sum()
 
-    names = ("error_by_sd", "error_below", "error_above")
+    names = ("error_by_sd", "error_above")
     best = minimize(badness, [getattr(constants, name) for name in names], method="Nelder-Mead").x
     return replace(constants, **dict(zip(names, np.abs(best).tolist(), strict=True)))
 
