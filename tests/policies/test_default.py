@@ -199,6 +199,19 @@ def test_it_asks_for_nothing_while_training_or_twice_in_a_window():
     assert not ask(BROKEN, just_trained, retrain_usd=0.0, wait_windows=7.0).retrain
 
 
+def test_a_retrain_that_is_held_back_counts_for_as_long_again():
+    first = ask(BROKEN)
+    later = snapshot(BROKEN + windows([5.0] * 2, end=NOW + 2), window=NOW + 2)
+    held = Default().propose(later, first.state | {"due": ["spring", NOW - 28]})
+    assert first.state["due"] == ["spring", NOW] and "for 30.0 windows" in held.reason
+    assert held.net_usd > 2 * Default().propose(later, first.state).net_usd
+
+
+def test_a_rise_is_not_diluted_by_the_calm_before_it():
+    # $120 a window for 20 windows, at a price that only a long horizon repays.
+    assert ask(windows(calm(100) + [1 + each for each in calm(20)]), retrain_usd=1_200.0).retrain
+
+
 def test_a_gate_with_a_long_wait_retrains_sooner():
     slipping = windows([*calm(36), 2.6, 2.6, 2.6, 2.6])
     assert not ask(slipping, retrain_usd=400.0).retrain

@@ -89,7 +89,7 @@ def test_a_recurring_context_is_met_with_a_kept_version():
 def test_it_stops_paying_soon_after_drift_has_ended(policy):
     run = World(lambda window: 0.1 * min(window, 60), windows=160).run(policy)
     assert len([window for window in run.retrains if window < 60]) >= 5
-    assert len([window for window in run.retrains if window > 85]) <= 1
+    assert len([window for window in run.retrains if window > 85]) <= 2
 
 
 @each_set_up

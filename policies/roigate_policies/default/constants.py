@@ -45,15 +45,15 @@ class Constants:
     pool_share: float = 0.167
     """What choosing among kept versions saves, in residuals. It limits how many are scored."""
 
-    # What is promised.
-    realised_by_ageing: float = 0.414
-    """The share of the model's saving that comes true, per standard error of ageing that has been seen."""
-    realised_by_rise: float = 0.13
+    # What is promised. These decide nothing.
+    realised_by_ageing: float = 0.387
+    """The share of the forecast saving that comes true, per standard error of ageing that has been seen."""
+    realised_by_rise: float = 0.121
     """The same per volatility by which the last window's loss is above the usual."""
-    error_by_sd: float = 1.38
+    error_by_sd: float = 1.39
     """The error of the saving on one window, per unit of the recent residual."""
-    error_above: float = 0.978
-    """How much further the range reaches above, as a share of the modelled saving: savings are skewed."""
+    error_above: float = 0.976
+    """How much further the range reaches above, as a share of the forecast saving: savings are skewed."""
 
 
 FITTED = Constants()

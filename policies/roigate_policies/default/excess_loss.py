@@ -3,12 +3,16 @@
 from math import sqrt
 from typing import Any
 
+import numpy as np
+
 from roigate_policies.api import Snapshot
 from roigate_policies.default.constants import Constants
 from roigate_policies.default.loss_model import BEYOND_DOUBT, LossModel
-from roigate_policies.default.observations import Observations
+from roigate_policies.default.observations import Floats, Observations
 
 _FRESH_WINDOWS = 4
+_BASELINE_VARIANCE = 0.08
+"""Of the loss that a rise is measured from, against that of one window."""
 _BREAK_WINDOWS = 8
 """A break that led to a retrain began at most so long before it."""
 
@@ -59,13 +63,15 @@ class ExcessLoss:
                 "loss": seen.per_row(loss),
             }
 
-        self.lasting_rise_usd = 0.0
-        """How far the loss has stayed above that, beyond doubt."""
-        if self.fresh and (count := float(seen.slow[later].sum())):
-            error = model.volatility * usual * sqrt(1 / _FRESH_WINDOWS + 1 / count)
-            mean = float(seen.slow[later] @ losses[later]) / count
-            rise = mean - seen.from_per_row(self.fresh["loss"]) - BEYOND_DOUBT * error
+        self.lasting_rise_usd, self.risen_since = 0.0, 0
+        """How far the loss has stayed above that, beyond doubt, and from which window on."""
+        if self.fresh and later.start < len(losses):
+            fresh = seen.from_per_row(self.fresh["loss"])
+            noise = model.volatility * (fresh + constants.softening * usual) / (1 + constants.softening)
+            rise, windows = _cusum(losses[later] - fresh, seen.trust[later], noise)
             self.lasting_rise_usd = rise * seen.usd
+            throughout = windows == len(losses) - later.start
+            self.risen_since = self.fresh["since"] if throughout else int(seen.index[-windows])
 
         # Where versions differ little against the noise, a rise is a hard spell that no retrain removes.
         removable = constants.excess_share * model.residual_sd / model.volatility / sqrt(1 + self._delay)
@@ -75,3 +81,11 @@ class ExcessLoss:
     def removed(self, trained_at: int) -> float:
         """The share of the loss that a version trained then is rid of, and the judged version is not."""
         return float(self._shares[self._unlearned : self._seen.position(trained_at - self._delay)].sum())
+
+
+def _cusum(excess: Floats, weights: Floats, noise: float) -> tuple[float, int]:
+    """Of the run of latest windows with the most excess beyond doubt: its mean excess, and its length."""
+    counts, sums = weights[::-1].cumsum(), (weights * excess)[::-1].cumsum()
+    sums -= counts * (BEYOND_DOUBT * noise) * np.sqrt(_BASELINE_VARIANCE + 1 / counts)
+    best = int(sums.argmax())
+    return float(sums[best] / counts[best]), best + 1

@@ -8,48 +8,40 @@ from roigate_policies.api import Recipe, Snapshot
 from roigate_policies.default.constants import Constants
 from roigate_policies.default.excess_loss import ExcessLoss
 from roigate_policies.default.loss_model import LossModel, mean_ageing
-from roigate_policies.default.track_record import TrackRecord
 
 _MAX_WAIT = 20_000
 """In windows. A retrain that is further off is not in sight."""
 _INTERVAL_HORIZONS = 3
 """Recipes are compared over a whole interval between retrains, which is about so many horizons."""
+_RISE_REMOVED = 0.8
+"""The share of a lasting rise in loss that a retrain is expected to remove."""
 _VERSION_SPREAD = 1.5
 """How far a new version may turn out from its forecast, against how far versions differ now."""
-_ERROR_BELOW = 0.5
-"""How much further than its error the range reaches below the saving, as a share of that."""
-_Z_90 = 1.645
 
 
 class RetrainForecast(NamedTuple):
     """Retraining by the best recipe."""
 
     recipe: Recipe
-    modelled_usd: float
-    """The saving per window, by the model of loss. It is hopeful where there is little evidence."""
     saving_usd: float
-    """How much of that is expected. Negative where a fresh version should be worse, and has to serve."""
+    """Per window. Negative where a fresh version is expected to be worse, and would have to serve."""
     horizon: float
     """The windows of that saving which are credited to this retrain, and not to the next."""
-    saving_range_usd: tuple[float, float]
-    """A 90% interval for that saving."""
     exploration_usd: float
-    """What it is worth to learn more about this recipe, and whether the modelled saving is there."""
+    """What it is worth to learn more about this recipe."""
     expected_better: bool
     """Otherwise all of its worth lies in the chance that it turns out so."""
-
-    @property
-    def net_usd(self) -> float:
-        return self.saving_usd * self.horizon - self.recipe.price_usd
-
-    @property
-    def net_range_usd(self) -> tuple[float, float]:
-        low_usd, high_usd = self.saving_range_usd
-        return low_usd * self.horizon - self.recipe.price_usd, high_usd * self.horizon - self.recipe.price_usd
+    proven: bool
+    """The saving is beyond doubt."""
+    ageing_evidence: float
+    """How far the incumbent's recipe has been seen to age, in standard errors."""
+    novelty: float
+    """How unlike the present versions a fresh one is, from 0 to 1."""
+    recipe_sd: float
 
     @property
     def pays(self) -> bool:
-        return self.net_usd + self.exploration_usd > 0
+        return self.saving_usd * self.horizon + self.exploration_usd > self.recipe.price_usd
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +72,6 @@ class RetrainForecaster:
         snapshot: Snapshot,
         model: LossModel,
         excess: ExcessLoss,
-        record: TrackRecord,
         incumbent: Incumbent,
         constants: Constants,
         *,
@@ -93,7 +84,7 @@ class RetrainForecaster:
         made_by, offset, slope = model.recipe.tolist(), model.offset.tolist(), model.slope.tolist()
         own = made_by[incumbent.number]
         self._slope, self._confirmed_slope = slope[own], float(model.confirmed_slope[own])
-        self._record, self._slope_evidence = record, max(float(model.slope_evidence[own]), 0.0)
+        self._evidence = float(model.slope_evidence[own])
         at_stake_usd = excess.share_usd * model.residual_sd
         self._dearness = snapshot.retrain_usd / at_stake_usd if at_stake_usd else 0.0
 
@@ -121,8 +112,7 @@ class RetrainForecaster:
         to_beat = self._incumbent.loss + self._slope * (aged + 1 - sqrt(self._age + 1))
         to_beat -= max(self._slope * (aged - mean_ageing(0, horizon)) - ceiling, 0.0)
         # A run of easy or hard windows passes.
-        lasting = constants.fast_forgetting**wait
-        to_beat += self._removed * lasting
+        to_beat += self._removed * constants.fast_forgetting**wait
 
         options = []
         for each in self._recipes:
@@ -143,27 +133,22 @@ class RetrainForecaster:
         if self._reusing:
             # A version that turns out worse does not serve. This is close to the mean of max(lead, 0).
             share = (lead + hypot(lead, _VERSION_SPREAD * version_sd * sqrt(2 / pi))) / 2
-        modelled_usd, better = min(share * share_usd, self._excess.level_usd), lead > 0
+        saving_usd, proven = min(share * share_usd, self._excess.level_usd), False
         exploration_usd = constants.exploration * best.sd * share_usd * horizon
-        realised = constants.realised_by_ageing * self._slope_evidence
-        realised += constants.realised_by_rise * self._excess.latest_rise * lasting
         for proven_usd, windows in self._proven_savings(wait, ceiling):
-            if windows > horizon and proven_usd * windows > max(modelled_usd * horizon, 0.0):
-                modelled_usd, horizon, better, realised = proven_usd, windows, True, 1.0
-
-        saving_usd = modelled_usd
-        if modelled_usd > 0:
-            realised = self._record.realisation(modelled_usd, realised)
-            saving_usd = min(realised * modelled_usd, max(modelled_usd, self._excess.level_usd))
-            # Only a retrain shows whether a calm model still is. Acting on the promise alone costs more.
-            exploration_usd += max(modelled_usd - saving_usd, 0.0) * horizon
-        # Errors are correlated in time, so they average out more slowly than by the square root.
-        noise = constants.error_by_sd * model.recent_residual_sd * sqrt(novelty / sqrt(horizon))
-        error_usd = _Z_90 * hypot(noise, best.sd) * share_usd
-        low_usd = saving_usd - error_usd - _ERROR_BELOW * abs(saving_usd)
-        high_usd = saving_usd + error_usd + constants.error_above * abs(modelled_usd)
+            if windows > horizon and proven_usd * windows > max(saving_usd * horizon, 0.0):
+                saving_usd, horizon, proven = proven_usd, windows, True
+        better = proven or lead > 0
         return RetrainForecast(
-            best.recipe, modelled_usd, saving_usd, horizon, (low_usd, high_usd), exploration_usd, better
+            best.recipe,
+            saving_usd,
+            horizon,
+            exploration_usd,
+            better,
+            proven,
+            self._evidence,
+            novelty,
+            best.sd,
         )
 
     def next_wait(self) -> int | None:
@@ -190,11 +175,11 @@ class RetrainForecaster:
         """Dollars a window that are beyond doubt, and for how many windows. They justify a dear retrain."""
         snapshot, excess = self._snapshot, self._excess
         proven: list[tuple[float, float]] = []
-        if excess.fresh and excess.lasting_rise_usd > 0 and self._incumbent.number <= excess.judged:
-            # A rise that has lasted is expected to last as long again. At even odds a retrain removes it.
-            since = max(excess.fresh["since"], snapshot.newest.trained_at)
+        if excess.lasting_rise_usd > 0 and self._incumbent.number <= excess.judged:
+            # A rise that has lasted is expected to last as long again.
+            since = max(excess.risen_since, snapshot.newest.trained_at)
             lasted = snapshot.window + wait - snapshot.label_delay - since
-            proven.append((excess.lasting_rise_usd / 2, lasted))
+            proven.append((_RISE_REMOVED * excess.lasting_rise_usd, lasted))
         if self._confirmed_slope > 0:
             # Under steady drift a retrain is due when the loss to age, over half that age, equals the price.
             age = max(self._newest_age + wait, 0)

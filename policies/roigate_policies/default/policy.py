@@ -13,6 +13,7 @@ from roigate_policies.default.excess_loss import ExcessLoss
 from roigate_policies.default.fallback import follow_schedule, why_blind
 from roigate_policies.default.forecast import Incumbent, RetrainForecaster
 from roigate_policies.default.observations import Observations
+from roigate_policies.default.promise import promise
 from roigate_policies.default.reasons import why_retrain, why_switch
 from roigate_policies.default.serving import (
     RECENT_WINDOWS,
@@ -37,7 +38,14 @@ class Default(Policy):
         if can_switch != snapshot.can_switch or not self.scoring:
             scoring_usd = snapshot.scoring_usd if self.scoring else None
             snapshot = replace(snapshot, can_switch=can_switch, scoring_usd=scoring_usd)
-        state = {"watched_from": snapshot.window, "dropped": [], "fresh": None, "record": None, **state}
+        state = {
+            "watched_from": snapshot.window,
+            "dropped": [],
+            "fresh": None,
+            "due": None,
+            "record": None,
+            **state,
+        }
         stuck = can_switch and unscored_challenger(snapshot)
         if why := why_blind(snapshot):
             score, state = _keep(snapshot, state, pool.MAX_KEPT, None)
@@ -70,14 +78,21 @@ def _judge(
     else:
         incumbent = newest if snapshot.newest.first_served is None else serving
     to_beat = Incumbent(incumbent, losses.long_run[incumbent])
-    record = TrackRecord(snapshot, seen, constants, state["record"])
-    forecaster = RetrainForecaster(snapshot, model, excess, record, to_beat, constants, reusing=reusing)
+    forecaster = RetrainForecaster(snapshot, model, excess, to_beat, constants, reusing=reusing)
     forecast = forecaster.after(0)
     wait = 0 if forecast.pays and snapshot.age > 0 else forecaster.next_wait()
+    due = None
+    if wait == 0 and not snapshot.training:
+        due = state["due"] if state["due"] and state["due"][0] == snapshot.newest.name else None
+        due = due or [snapshot.newest.name, snapshot.window]
+        # A budget that has held this retrain back for so long would hold the next one as long.
+        forecast = forecast._replace(horizon=max(forecast.horizon, snapshot.window - due[1]))
+    record = TrackRecord(snapshot, seen, constants, state["record"])
+    promised = promise(forecast, model, excess, record, constants)
 
     retrain = wait == 0 and not snapshot.training
     challenger = retrain and reusing and not forecast.expected_better
-    reason, serve = why_retrain(snapshot, forecast, wait), None
+    reason, serve = why_retrain(snapshot, forecast, promised, wait), None
     if stuck:
         serve = snapshot.newest.name
         reason += f" No scores have come for version {serve}, so it serves unjudged."
@@ -89,7 +104,7 @@ def _judge(
         saving_usd = (losses.next_window[serving] - losses.next_window[best]) * excess.share_usd
         reason += " " + why_switch(snapshot, name, saving_usd, can_switch=snapshot.can_switch)
     score, state = _keep(snapshot, state, size, losses.long_run, serve)
-    stored = record.stored(forecast.modelled_usd, forecast.recipe.training_windows, forecast.horizon)
+    stored = record.stored(forecast.saving_usd, forecast.recipe.training_windows, forecast.horizon)
     return Proposal(
         retrain=retrain,
         reason=reason,
@@ -97,12 +112,12 @@ def _judge(
         serve=serve,
         challenger=challenger,
         score=score,
-        net_usd=forecast.net_usd,
-        net_range_usd=forecast.net_range_usd,
-        learning_usd=forecast.exploration_usd,
-        staleness_usd=max(forecast.saving_usd, 0.0),
+        net_usd=promised.net_usd,
+        net_range_usd=promised.net_range_usd,
+        learning_usd=promised.learning_usd,
+        staleness_usd=max(promised.saving_usd, 0.0),
         next_retrain=None if wait is None or snapshot.training else snapshot.window + wait,
-        state={**state, "fresh": excess.fresh, "record": stored},
+        state={**state, "fresh": excess.fresh, "due": due, "record": stored},
     )
 
 

@@ -2,11 +2,12 @@
 
 from roigate_policies.api import Snapshot
 from roigate_policies.default.forecast import RetrainForecast
+from roigate_policies.default.promise import Promise
 from roigate_policies.money import usd
 
 
-def why_retrain(snapshot: Snapshot, forecast: RetrainForecast, wait: int | None) -> str:
-    net_usd, later = forecast.net_usd, ""
+def why_retrain(snapshot: Snapshot, forecast: RetrainForecast, promised: Promise, wait: int | None) -> str:
+    net_usd, later = promised.net_usd, ""
     if snapshot.training:
         verdict = "A version is being trained"
     elif wait == 0 and net_usd > 0:
@@ -14,7 +15,7 @@ def why_retrain(snapshot: Snapshot, forecast: RetrainForecast, wait: int | None)
     elif wait == 0:
         verdict = "Retraining is worth a try"
         subject = "this recipe" if snapshot.recipes else "a retrain"
-        later = f" Learning what {subject} returns is worth about {usd(forecast.exploration_usd)} more."
+        later = f" Learning what {subject} returns is worth about {usd(promised.learning_usd)} more."
     elif wait is None:
         verdict = "Retraining does not pay, and no time is in sight when it would"
     else:
@@ -22,7 +23,7 @@ def why_retrain(snapshot: Snapshot, forecast: RetrainForecast, wait: int | None)
         windows = f"{wait:,} window{'s' * (wait > 1)}"
         later = f" As the version ages, a retrain should come due in about {windows}."
     version = f"a fresh version by recipe {forecast.recipe.name}" if snapshot.recipes else "a fresh version"
-    saving_usd, (low_usd, high_usd) = forecast.saving_usd, forecast.net_range_usd
+    saving_usd, (low_usd, high_usd) = promised.saving_usd, promised.net_range_usd
     effect = f"save about {usd(saving_usd)}" if saving_usd >= 0 else f"lose about {usd(-saving_usd)} more"
     span = f" (90% range {usd(low_usd)} to {usd(high_usd)})" * (usd(low_usd) != usd(high_usd))
     return (

@@ -7,8 +7,8 @@ from roigate_policies.default.constants import Constants
 from roigate_policies.default.observations import Observations
 from roigate_policies.default.serving import RECENT_WINDOWS
 
-_MIN_PRIOR = 0.1
-_MAX_REALISATION = 1.7
+_PRIOR_WINDOWS = 3
+_MAX_REALISATION = 4.0
 
 
 class Claim(NamedTuple):
@@ -28,7 +28,7 @@ class TrackRecord:
     def __init__(
         self, snapshot: Snapshot, seen: Observations, constants: Constants, stored: dict[str, Any] | None
     ) -> None:
-        self._snapshot, self._seen, self._prior_windows = snapshot, seen, constants.correlation_windows
+        self._snapshot, self._seen = snapshot, seen
         stored = stored or {"window": snapshot.window, "settled": [0.0, 0.0], "open": [], "next": None}
         claims = [Claim(*each) for each in stored["open"]]
         self._next = stored["next"] and Claim(*stored["next"])
@@ -52,7 +52,7 @@ class TrackRecord:
 
     def realisation(self, claim_usd: float, prior: float) -> float:
         """The share of a positive claim to expect. One far above those on record goes by the prior."""
-        weight, prior = self._prior_windows * claim_usd, min(max(prior, _MIN_PRIOR), _MAX_REALISATION)
+        weight = _PRIOR_WINDOWS * claim_usd
         share = (self._saved_usd + weight * prior) / (self._claimed_usd + weight)
         return min(max(share, 0.0), _MAX_REALISATION)
 
