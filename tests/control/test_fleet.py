@@ -11,8 +11,8 @@ from tests.benchmarks.fleet.sharing import RULES, share
 
 @pytest.fixture(scope="module")
 def fleet():
-    """To the end of March. Returns the mean excess over no cap, given a share of that spending and a rule."""
-    fleets, propose = [generated_fleet(seed, windows=86) for seed in (7, 8)], Default().propose
+    """Returns the mean excess over no cap, given a share of that spending and a rule."""
+    fleets, propose = [generated_fleet(seed) for seed in (7, 8)], Default().propose
     uncapped = [share(members, propose, None, RULES["both"]) for members in fleets]
 
     def excess(members, free, budget, rule):
@@ -28,7 +28,7 @@ def fleet():
 
 
 def test_under_a_tight_budget_ranking_and_pacing_lose_less_than_first_come(fleet):
-    assert fleet(0.5, "both") < fleet(0.5, "first come")
+    assert fleet(0.6, "both") < 0.75 * fleet(0.6, "first come")
 
 
 def test_pacing_costs_next_to_nothing_when_money_is_not_short(fleet):

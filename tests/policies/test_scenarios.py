@@ -58,6 +58,13 @@ def test_after_a_long_calm_it_reacts_to_a_break(policy):
     assert len(reaction) <= 8
 
 
+@pytest.mark.parametrize("policy", [Default(), Default(reuse=False)], ids=["full", "newest only"])
+def test_when_the_task_gets_harder_for_every_version_it_soon_stops_paying(policy):
+    world = World(lambda window: 0.0)
+    world.difficulty = [each * 1.012**window for window, each in enumerate(world.difficulty)]
+    assert len(world.run(policy, retrain_usd=1_000.0).retrains) <= 3
+
+
 @each_set_up
 def test_abrupt_drift_costs_less_than_on_the_best_period(policy):
     world = World(lambda window: 2.0 * ((window >= 50) + (window >= 133)))

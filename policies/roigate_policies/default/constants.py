@@ -45,7 +45,7 @@ class Constants:
     pool_share: float = 0.167
     """What choosing among kept versions saves, in residuals. It limits how many are scored."""
 
-    # What is promised. These decide nothing.
+    # What is promised.
     realised_by_ageing: float = 0.387
     """The share of the forecast saving that comes true, per standard error of ageing that has been seen."""
     realised_by_rise: float = 0.121

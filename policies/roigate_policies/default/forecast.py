@@ -1,5 +1,6 @@
 """What a fresh version of each recipe would save, which recipe is best, and whether it is worth its price."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import hypot, inf, pi, sqrt
 from typing import NamedTuple
@@ -151,16 +152,16 @@ class RetrainForecaster:
             best.sd,
         )
 
-    def next_wait(self) -> int | None:
+    def next_wait(self, pays: Callable[[RetrainForecast], bool]) -> int | None:
         """Windows until a later retrain pays, to within an eighth. None if that is not in sight."""
         early, late = 0, 4
-        while not self.after(late).pays:
+        while not pays(self.after(late)):
             if late > _MAX_WAIT:
                 return None
             early, late = late, 4 * late
         while late - early > max(late // 8, 1):
             middle = (early + late) // 2
-            early, late = (early, middle) if self.after(middle).pays else (middle, late)
+            early, late = (early, middle) if pays(self.after(middle)) else (middle, late)
         return late
 
     def _horizon(self, wait: int) -> float:

@@ -11,7 +11,7 @@ from roigate_policies.default import loss_model, pool
 from roigate_policies.default.constants import FITTED, Constants
 from roigate_policies.default.excess_loss import ExcessLoss
 from roigate_policies.default.fallback import follow_schedule, why_blind
-from roigate_policies.default.forecast import Incumbent, RetrainForecaster
+from roigate_policies.default.forecast import Incumbent, RetrainForecast, RetrainForecaster
 from roigate_policies.default.observations import Observations
 from roigate_policies.default.promise import promise
 from roigate_policies.default.reasons import why_retrain, why_switch
@@ -79,15 +79,19 @@ def _judge(
         incumbent = newest if snapshot.newest.first_served is None else serving
     to_beat = Incumbent(incumbent, losses.long_run[incumbent])
     forecaster = RetrainForecaster(snapshot, model, excess, to_beat, constants, reusing=reusing)
+    record = TrackRecord(snapshot, seen, constants, state["record"])
+
+    def pays(forecast: RetrainForecast) -> bool:
+        return forecast.pays and promise(forecast, model, excess, record, constants).pays
+
     forecast = forecaster.after(0)
-    wait = 0 if forecast.pays and snapshot.age > 0 else forecaster.next_wait()
+    wait = 0 if snapshot.age > 0 and pays(forecast) else forecaster.next_wait(pays)
     due = None
     if wait == 0 and not snapshot.training:
         due = state["due"] if state["due"] and state["due"][0] == snapshot.newest.name else None
         due = due or [snapshot.newest.name, snapshot.window]
         # A budget that has held this retrain back for so long would hold the next one as long.
         forecast = forecast._replace(horizon=max(forecast.horizon, snapshot.window - due[1]))
-    record = TrackRecord(snapshot, seen, constants, state["record"])
     promised = promise(forecast, model, excess, record, constants)
 
     retrain = wait == 0 and not snapshot.training

@@ -1,7 +1,7 @@
 """The dollars that a retrain is said to return: the forecast, scaled by how far such forecasts come true.
 
-The decision goes by the forecast itself. That is hopeful on a calm model, where only a retrain can show
-that the calm has ended, and deciding by the promise costs more.
+The rest of the forecast counts as the worth of learning, up to a limit. On a calm model only a retrain can
+show that the calm has ended, and deciding by the promise alone costs more.
 """
 
 from math import hypot, sqrt
@@ -16,6 +16,8 @@ from roigate_policies.default.track_record import TrackRecord
 _MIN_PRIOR, _MAX_PRIOR = 0.1, 2.0
 _MAX_OVER_LOSS = 2
 """A version that is left to age can lose more than the present loss, but seldom twice that."""
+_MAX_LEARNING = 2
+"""In windows of the present loss."""
 _ERROR_BELOW = 0.5
 """How much further than its error the range reaches below the saving, as a share of that."""
 _Z_90 = 1.645
@@ -28,6 +30,10 @@ class Promise(NamedTuple):
     net_range_usd: tuple[float, float]
     learning_usd: float
     """What the decision counts beyond that: trying a recipe, and finding out if the forecast is right."""
+
+    @property
+    def pays(self) -> bool:
+        return self.net_usd + self.learning_usd > 0
 
 
 def promise(
@@ -50,9 +56,11 @@ def promise(
     below_usd = error_usd + _ERROR_BELOW * abs(saving_usd)
     above_usd = error_usd + constants.error_above * abs(forecast_usd)
     net_usd = saving_usd * horizon - price_usd
+    # A saving that was beyond doubt, and then did not come, leaves nothing to learn.
+    doubted_usd = 0.0 if forecast.proven else max(forecast_usd - saving_usd, 0.0) * horizon
     return Promise(
         saving_usd,
         net_usd,
         (net_usd - below_usd * horizon, net_usd + above_usd * horizon),
-        forecast.exploration_usd + max(forecast_usd - saving_usd, 0.0) * horizon,
+        forecast.exploration_usd + min(doubted_usd, _MAX_LEARNING * excess.level_usd),
     )
