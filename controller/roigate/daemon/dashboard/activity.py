@@ -81,9 +81,7 @@ def _decision(entry: DecisionEntry) -> DecisionView:
     if proposal is not None and proposal.net_usd is not None and (decision.retrain or decision.blocked):
         ends = proposal.net_range_usd
         span = f" (90% range: {usd(ends[0])} to {usd(ends[1])})" if ends and ends[0] != ends[1] else ""
-        grounds.append(
-            f"Expected to gain ≈ {usd(proposal.net_usd)} over its cost in the new version's life{span}."
-        )
+        grounds.append(f"Expected gain less its cost: ≈ {usd(proposal.net_usd)}{span}.")
     if quote is not None and (decision.retrain or decision.blocked):
         grounds.append(f"Quote: {quote.describe()}.")
     return DecisionView(
