@@ -16,3 +16,10 @@ def usd(amount: float | None) -> str:
 def dollars(amount_usd: float) -> str:
     """For a glance: a local job may cost 4.7e-09, which is neither zero nor worth reading."""
     return "< $0.01" if 0 < amount_usd < 0.01 else usd(amount_usd)
+
+
+def range_note(ends_usd: tuple[float, float] | None) -> str:
+    """To follow an estimate. Empty where it has no range."""
+    if ends_usd is None or ends_usd[0] == ends_usd[1]:
+        return ""
+    return f" (90% range: {usd(ends_usd[0])} to {usd(ends_usd[1])})"

@@ -56,7 +56,7 @@ def verdict(entry: "DecisionEntry") -> str:
 
 
 def _grounds(entry: "DecisionEntry", inputs: "DecisionInputs") -> dict[str, str]:
-    from roigate_policies.money import dollars, usd
+    from roigate_policies.money import dollars, range_note, usd
 
     snapshot, funds, proposal = inputs.situation.snapshot, inputs.funds, entry.advice.proposal
     said = "was not asked" if not entry.advice.error else "failed"
@@ -64,8 +64,7 @@ def _grounds(entry: "DecisionEntry", inputs: "DecisionInputs") -> dict[str, str]
         said = f"proposed to {'retrain' if proposal.retrain else 'hold'}"
     lines = {"policy": f"{entry.policy} {said}", "guard": entry.decision.guard or "none overruled it"}
     if proposal is not None and proposal.net_usd is not None:
-        ends = proposal.net_range_usd
-        span = f" (90% range: {usd(ends[0])} to {usd(ends[1])})" if ends and ends[0] != ends[1] else ""
+        span = range_note(proposal.net_range_usd)
         lines["net return"] = f"{usd(proposal.net_usd)} from a retrain now{span}"
     if entry.quote is not None:
         lines["quote"] = entry.quote.describe()

@@ -37,7 +37,7 @@ class ExcessLoss:
         losses = seen.best() if reusing else seen.served
         usual, weight = float(seen.usual[-1]), float(seen.fast.sum())
         level = float(seen.fast @ losses) / weight
-        per_share = (level + constants.softening * usual) / (1 + constants.softening)
+        per_share = _softened(level, usual, constants)
         self.level_usd = level * seen.usd
         self.share_usd = per_share * seen.usd
         """Dollars a window for a difference of 1 in the model of loss, at the present level."""
@@ -67,7 +67,7 @@ class ExcessLoss:
         """How far the loss has stayed above that, beyond doubt, and from which window on."""
         if self.fresh and later.start < len(losses):
             fresh = seen.from_per_row(self.fresh["loss"])
-            noise = model.volatility * (fresh + constants.softening * usual) / (1 + constants.softening)
+            noise = model.volatility * _softened(fresh, usual, constants)
             rise, windows = _cusum(losses[later] - fresh, seen.trust[later], noise)
             self.lasting_rise_usd = rise * seen.usd
             throughout = windows == len(losses) - later.start
@@ -81,6 +81,11 @@ class ExcessLoss:
     def removed(self, trained_at: int) -> float:
         """The share of the loss that a version trained then is rid of, and the judged version is not."""
         return float(self._shares[self._unlearned : self._seen.position(trained_at - self._delay)].sum())
+
+
+def _softened(loss: float, usual: float, constants: Constants) -> float:
+    """What a difference of 1 in the model of loss amounts to, at that loss."""
+    return (loss + constants.softening * usual) / (1 + constants.softening)
 
 
 def _cusum(excess: Floats, weights: Floats, noise: float) -> tuple[float, int]:

@@ -16,7 +16,7 @@ from roigate.domain.formatting import when
 from roigate.domain.job_logs import log_place, readable, split_at_error
 from roigate.domain.jobs import LOG_TAIL_BYTES, Job
 from roigate.reports.blocks import Cell, Tone
-from roigate_policies.money import dollars, usd
+from roigate_policies.money import dollars, range_note, usd
 
 _TONES: dict[str, Tone] = {"running": "busy", "succeeded": "good", "failed": "bad", "rehearsed": "quiet"}
 
@@ -79,8 +79,7 @@ def _decision(entry: DecisionEntry) -> DecisionView:
     if decision.recipe and (decision.retrain or decision.blocked):
         grounds.append(f"Recipe: {decision.recipe}.")
     if proposal is not None and proposal.net_usd is not None and (decision.retrain or decision.blocked):
-        ends = proposal.net_range_usd
-        span = f" (90% range: {usd(ends[0])} to {usd(ends[1])})" if ends and ends[0] != ends[1] else ""
+        span = range_note(proposal.net_range_usd)
         grounds.append(f"Expected gain less its cost: ≈ {usd(proposal.net_usd)}{span}.")
     if quote is not None and (decision.retrain or decision.blocked):
         grounds.append(f"Quote: {quote.describe()}.")
