@@ -22,6 +22,20 @@ def test_the_gate_speaks_by_its_exit_status(roigate, tmp_path):
     assert "demand" in roigate("gate", "demnad", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("dry_run", "paused", "status"), [("false", True, 99), ("false", False, 2), ("true", True, 2)]
+)
+def test_a_pause_outlasts_a_fault_in_the_config(roigate, tmp_path, dry_run, paused, status):
+    config = f'dry_run = {dry_run}\n[models.demand]\ntrain = {{launcher = "external", extra_usd = 7}}\n'
+    (tmp_path / "roigate.toml").write_text(config)
+    roigate("gate", "demand")
+    if paused:
+        roigate("pause")
+    (tmp_path / "roigate.toml").write_text(config + "los_value = 2")
+    done = roigate("gate", "demand", status=status)
+    assert "los_value" in done.stdout + done.stderr
+
+
 def with_gate(folder, body):
     """An environment in which `roigate` does this, or is missing."""
     if body is not None:

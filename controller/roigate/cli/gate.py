@@ -26,9 +26,8 @@ def gate(
     from datetime import UTC, datetime, timedelta
 
     from roigate.domain.errors import InputError
-    from roigate.operations.alerts.outage import alerting_failure
-    from roigate.operations.gate import ask_gate, current_name, gate_of, raise_alerts
-    from roigate.wiring.app import App, utc_now
+    from roigate.operations.gate import ask_by_config
+    from roigate.wiring.app import utc_now
     from roigate_policies.money import usd
 
     now = utc_now()
@@ -42,14 +41,11 @@ def gate(
             raise InputError(
                 f"--slot: {slot} is in the future or over ten years ago; name this run's own time"
             )
-    failed = "The gate failed, so the pipeline runs and is not booked"
-    with alerting_failure(config, failed, gate_of(model)), App.from_file(config) as app:
-        if (renamed := current_name(app, model)) != model:
-            say(f"warning: {model} was renamed to {renamed}: use that name", error=True)
-            model = renamed
-        answer = ask_gate(app, model, now, scheduled)
-        for alert in raise_alerts(app, answer, now):
-            say(f"alert: {model}: {alert.message}", error=True)
+    answer, alerts = ask_by_config(config, model, now, scheduled)
+    if answer.model != model:
+        say(f"warning: {model} was renamed to {answer.model}: use that name", error=True)
+    for alert in alerts:
+        say(f"alert: {answer.model}: {alert.message}", error=True)
     if json:
         print_json(answer)
     else:

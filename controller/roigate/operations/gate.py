@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
+from pathlib import Path
 
-from roigate.config.load import model_settings
+from roigate.config.load import bare_config, load_config, model_settings, salvage_config
 from roigate.control.budget import booking_time, budget_month
 from roigate.control.candidates import Candidate, observe_and_quote, put_to_policy
 from roigate.control.commit import committing, report_on_model, store_decision
@@ -29,17 +30,59 @@ from roigate.domain.decisions import Funds, GateResult, PolicyResult
 from roigate.domain.errors import DormantError, InputError, RoigateError, TemporaryError
 from roigate.domain.jobs import Job
 from roigate.domain.state import Incident
+from roigate.ledger.existing import ExistingLedger
 from roigate.ledger.repositories.models import RENAMED
 from roigate.operations.alerts.channels import channels
 from roigate.operations.alerts.delivery import deliver
-from roigate.operations.alerts.outage import OutageAlarm
+from roigate.operations.alerts.outage import OutageAlarm, alerting_failure
 from roigate.operations.heartbeat import daemon_status
 from roigate.wiring.app import App
+from roigate.wiring.ledger import open_ledger
 
 _ATTEMPTS = 5
 
 
-def current_name(app: App, name: str) -> str:
+def ask_by_config(
+    path: Path | None, name: str, now: datetime, scheduled: datetime | None
+) -> tuple[GateResult, list[Incident]]:
+    """The answer and the model's open alerts. A failure is alerted too, since nobody watches a gate."""
+    with alerting_failure(path, "The gate failed, so the pipeline runs and is not booked", gate_of(name)):
+        try:
+            config = load_config(path)
+        except InputError as fault:
+            if (held := _held_by_pause(path, name, now, fault)) is None:
+                raise
+            salvaged = salvage_config(path)
+            OutageAlarm(salvaged, gate_of(name)).report_and_wait(salvaged, held.reason)
+            return held, []
+        with App(config) as app:
+            answer = ask_gate(app, _current_name(app, name), now, scheduled)
+            return answer, raise_alerts(app, answer, now)
+
+
+def _held_by_pause(path: Path | None, name: str, now: datetime, fault: InputError) -> GateResult | None:
+    """A pause is in the ledger, and so outlasts a fault in the config. In a dry run it holds nothing."""
+    with (
+        suppress(RoigateError),
+        open_ledger(bare_config(path), ExistingLedger) as ledger,
+        ledger.read() as tx,
+    ):
+        state, last = tx.models.all().get(name), tx.gate_answers.latest(name)
+        if state and state.paused(now) and last and last.binding:
+            return GateResult(
+                model=name,
+                slot=now,
+                next_slot=max(last.next_slot, now),
+                train=False,
+                reason=f"Paused. Mend the config before you resume: {fault}",
+                advised=False,
+                binding=True,
+                guard="pause",
+            )
+    return None
+
+
+def _current_name(app: App, name: str) -> str:
     """A pipeline that still asks by a model's old name would run unchecked, since a failed gate lets it."""
     if name in app.config.models:
         return name

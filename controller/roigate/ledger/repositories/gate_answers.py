@@ -3,7 +3,7 @@
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import ColumnElement, Connection, delete, func, select
 
 from roigate.domain.decisions import GateResult
 from roigate.ledger.schema.control import decisions
@@ -16,7 +16,10 @@ class GateAnswers:
         self._connection = connection
 
     def get(self, model: str, slot: datetime) -> GateResult | None:
-        query = select(gate_answers.c.body).where(gate_answers.c.model == model, gate_answers.c.slot == slot)
+        return self.latest(model, gate_answers.c.slot == slot)
+
+    def latest(self, model: str, *conditions: ColumnElement[bool]) -> GateResult | None:
+        query = select(gate_answers.c.body).where(gate_answers.c.model == model, *conditions)
         body = self._connection.scalar(query.order_by(gate_answers.c.time.desc()).limit(1))
         return None if body is None else msgspec.json.decode(body, type=GateResult)
 
