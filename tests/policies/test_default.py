@@ -235,6 +235,29 @@ def test_a_version_that_is_barely_better_does_not_take_over():
     assert ask(evidence, TWO, can_switch=True, scoring_usd=0.05).serve is None
 
 
+def with_lead(leads):
+    """The older version is in shadow, and loses so much less a row on each window."""
+    first = NOW - len(leads)
+    evidence = (windows([2.0], "summer", first + n + 1, spring=-lead)[0] for n, lead in enumerate(leads))
+    versions = tuple(Version(name, first - age, first - age) for name, age in (("spring", 2), ("summer", 1)))
+    return ask(tuple(evidence), versions, can_switch=True, scoring_usd=0.05, retrain_usd=9_000.0)
+
+
+def test_a_lead_is_followed_on_a_model_whose_leads_last():
+    assert with_lead(([0.4] * 10 + [-0.4] * 10) * 5 + [0.4] * 2).serve == "spring"
+
+
+def test_a_lead_is_not_followed_on_a_model_whose_leads_turn_at_once():
+    assert with_lead([-0.4, 0.4] * 50).serve is None
+    assert with_lead([0.4, -0.4] * 50).serve == "spring"
+
+
+@pytest.mark.parametrize("day", range(7))
+def test_a_version_that_wins_one_day_a_week_serves_on_that_day(day):
+    week = [0.9] + [-0.3] * 6
+    assert with_lead(week * 16 + week[:day]).serve == ("spring" if day == 0 else None)
+
+
 def test_after_a_bad_retrain_the_next_is_a_challenger():
     evidence = windows(calm(30), end=NOW - 10) + windows(calm(10), summer=1.0)
     proposal = ask(evidence, TWO, serving="spring", can_switch=True, scoring_usd=0.05, retrain_usd=2.0)
@@ -337,6 +360,21 @@ def test_retrains_that_saved_nothing_lower_the_next_promise():
     on_record, afresh = (Default().propose(after, each) for each in (state, {}))
     assert on_record.staleness_usd < afresh.staleness_usd / 2
     assert Default().propose(after, on_record.state) == on_record
+
+
+def test_guesses_that_came_to_nothing_do_not_hold_back_a_proven_retrain():
+    risen = snapshot(windows(calm(100) + [1 + each for each in calm(20)]), retrain_usd=1_200.0)
+
+    def retrains(settled):
+        record = {"window": NOW, "settled": settled, "open": [], "next": None}
+        return Default().propose(risen, {"record": record}).retrain
+
+    assert retrains([0.0, 5_000.0, 0.0, 0.0]) and not retrains([0.0, 5_000.0, 0.0, 5_000.0])
+
+
+def test_a_rise_counts_for_a_version_that_began_in_a_hard_spell():
+    rates = [4.0] * 8 + calm(90) + [1.5 + each for each in calm(20)]
+    assert ask(windows(rates), (Version("spring", NOW - 118, NOW - 118),), retrain_usd=900.0).retrain
 
 
 def test_a_retrain_that_is_made_to_learn_does_not_claim_to_pay():

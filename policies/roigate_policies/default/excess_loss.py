@@ -66,7 +66,8 @@ class ExcessLoss:
         self.lasting_rise_usd, self.risen_since = 0.0, 0
         """How far the loss has stayed above that, beyond doubt, and from which window on."""
         if self.fresh and later.start < len(losses):
-            fresh = seen.from_per_row(self.fresh["loss"])
+            # A version that began in a hard spell is measured against what it has lost since.
+            fresh = min(seen.from_per_row(self.fresh["loss"]), usual)
             noise = model.volatility * _softened(fresh, usual, constants)
             rise, windows = _cusum(losses[later] - fresh, seen.trust[later], noise)
             self.lasting_rise_usd = rise * seen.usd
@@ -75,7 +76,7 @@ class ExcessLoss:
 
         # Where versions differ little against the noise, a rise is a hard spell that no retrain removes.
         removable = constants.excess_share * model.residual_sd / model.volatility / sqrt(1 + self._delay)
-        self._shares = seen.fast * (losses - (usual + first) / 2) * (removable / weight / per_share)
+        self._shares = seen.fast * (losses - (2 * usual + first) / 3) * (removable / weight / per_share)
         self._unlearned = seen.position(version.trained_at - self._delay)
 
     def removed(self, trained_at: int) -> float:

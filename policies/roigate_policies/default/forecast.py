@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import hypot, inf, pi, sqrt
+from math import exp, hypot, inf, pi, sqrt
 from typing import NamedTuple
 
 from roigate_policies.api import Recipe, Snapshot
@@ -12,12 +12,14 @@ from roigate_policies.default.loss_model import LossModel, mean_ageing
 
 _MAX_WAIT = 20_000
 """In windows. A retrain that is further off is not in sight."""
-_INTERVAL_HORIZONS = 3
+_INTERVAL_HORIZONS = 4
 """Recipes are compared over a whole interval between retrains, which is about so many horizons."""
 _RISE_REMOVED = 0.8
 """The share of a lasting rise in loss that a retrain is expected to remove."""
-_VERSION_SPREAD = 1.5
+_VERSION_SPREAD = 1.25
 """How far a new version may turn out from its forecast, against how far versions differ now."""
+_POOL_HORIZON_POWER = 0.4
+"""The share of `horizon_power` that holds in a pool, where a fresh version serves only while it leads."""
 
 
 class RetrainForecast(NamedTuple):
@@ -77,7 +79,9 @@ class RetrainForecaster:
         constants: Constants,
         *,
         reusing: bool,
+        room: float,
     ) -> None:
+        """`room` is the share of the pool's places that are empty."""
         self._snapshot, self._model, self._excess, self._constants = snapshot, model, excess, constants
         self._incumbent, self._reusing, self._newest_age = incumbent, reusing, snapshot.age
         self._age = max(snapshot.window - snapshot.versions[incumbent.number].trained_at, 0)
@@ -87,6 +91,11 @@ class RetrainForecaster:
         self._slope, self._confirmed_slope = slope[own], float(model.confirmed_slope[own])
         self._evidence = float(model.slope_evidence[own])
         at_stake_usd = excess.share_usd * model.residual_sd
+        # Until the pool is full a fresh version displaces none, so it is of use for longer.
+        self._first_horizon = constants.horizon * exp(constants.room_bonus * room)
+        self._horizon_power = constants.horizon_power * (_POOL_HORIZON_POWER if reusing else 1)
+        # A fresh version is the best so far with a chance of one in their number, and a pool keeps it if so.
+        self._drift = constants.drift + reusing * constants.luck / (len(snapshot.versions) + 1)
         self._dearness = snapshot.retrain_usd / at_stake_usd if at_stake_usd else 0.0
 
         latest = {recipe: version for version, recipe in enumerate(made_by)}
@@ -96,7 +105,7 @@ class RetrainForecaster:
             last_age, last_effect = inf, 0.0
             if (last := latest.get(number)) is not None:
                 last_age = max(snapshot.window - snapshot.versions[last].trained_at, 0)
-                last_effect = float(model.lasting[last])
+                last_effect = float(model.effects.lasting[last])
             sd = model.contrast_sd(number, own, mean_ageing(recipe.training_windows, self._horizon(0)))
             self._recipes.append(
                 _RecipeEstimate(recipe, offset[number], slope[number], sd, last_age, last_effect)
@@ -105,7 +114,7 @@ class RetrainForecaster:
     def after(self, wait: int) -> RetrainForecast:
         """Of a retrain that begins so many windows from now."""
         constants, model, share_usd = self._constants, self._model, self._excess.share_usd
-        age, horizon, alike = self._age + wait, self._horizon(wait), constants.correlation_windows
+        age, horizon, alike = self._age + wait, self._horizon(wait), constants.resemblance_windows
         interval = _INTERVAL_HORIZONS * horizon
         # Drift can end, so what the last retrain really changed limits what is expected of the next.
         ceiling = 2 * model.last_gain * sqrt(age + 1)
@@ -122,18 +131,20 @@ class RetrainForecaster:
             # Being unlike the others is of use only in a pool. Without one, a version gains by being newer.
             novelty = 1 - resemblance if self._reusing else age / (age + alike)
             version_sd = min(model.recent_sd * novelty, ceiling / 2)
-            lead = to_beat - each.offset - resemblance * each.last_effect + constants.drift * version_sd
+            lead = to_beat - each.offset - resemblance * each.last_effect + self._drift * version_sd
             worth = lead - each.slope * mean_ageing(each.recipe.training_windows, interval)
-            worth_usd = (
-                worth + constants.exploration * each.sd
-            ) * share_usd - each.recipe.price_usd / interval
+            worth += constants.exploration * each.sd + constants.variety * model.residual_sd * (
+                1 - resemblance
+            )
+            worth_usd = worth * share_usd - each.recipe.price_usd / interval
             options.append((worth_usd, each, lead, version_sd, novelty))
         _, best, lead, version_sd, novelty = max(options, key=lambda option: option[0])
 
         share = lead = lead - best.slope * mean_ageing(best.recipe.training_windows, horizon)
         if self._reusing:
             # A version that turns out worse does not serve. This is close to the mean of max(lead, 0).
-            share = (lead + hypot(lead, _VERSION_SPREAD * version_sd * sqrt(2 / pi))) / 2
+            spread = hypot(_VERSION_SPREAD * version_sd, best.sd)
+            share = (lead + hypot(lead, spread * sqrt(2 / pi))) / 2
         saving_usd, proven = min(share * share_usd, self._excess.level_usd), False
         exploration_usd = constants.exploration * best.sd * share_usd * horizon
         for proven_usd, windows in self._proven_savings(wait, ceiling):
@@ -166,9 +177,8 @@ class RetrainForecaster:
 
     def _horizon(self, wait: int) -> float:
         """Longer where retrains are rare: at a great age, and at a price that dwarfs what is at stake."""
-        constants = self._constants
-        growth: float = (max(self._newest_age + wait, 1) * self._dearness) ** constants.horizon_power
-        windows = constants.horizon * growth
+        growth: float = (max(self._newest_age + wait, 1) * self._dearness) ** self._horizon_power
+        windows = self._first_horizon * growth
         # A gate cannot come back before its next slot.
         return max(windows, self._snapshot.wait_windows, 1.0)
 

@@ -16,13 +16,16 @@ import numpy as np
 
 from roigate_policies.api import Snapshot
 from roigate_policies.default.constants import Constants
-from roigate_policies.default.observations import Floats, Integers, Observations, fading
+from roigate_policies.default.observations import Floats, Integers, Observations
+from roigate_policies.default.version_effects import VersionEffects, version_effects
 
 BEYOND_DOUBT = 3
 """In standard errors."""
 _SLOPE_CORRELATION = 0.8
 _LATEST_VERSIONS = 13
 _MIN_COMPARED = 3
+_RECIPE_STEP_WEIGHT = 0.1
+"""Without scores, a step in loss as another recipe takes over counts little: it may all be due to age."""
 _PRIOR_VOLATILITY = 2.0
 """Counts as one window. It is high so that a model is explored before it is believed to be stable."""
 
@@ -32,10 +35,8 @@ class LossModel:
     """Recipes are numbered as the snapshot offers them. Any that is no longer offered comes after those."""
 
     recipe: Integers
-    """By version, as are the two effects."""
-    lasting: Floats
-    passing: Floats
-    """The latest windows' effect, which includes the lasting one."""
+    """By version."""
+    effects: VersionEffects
     offset: Floats
     """By recipe, as is the slope."""
     slope: Floats
@@ -112,7 +113,8 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
         # Where no other version was scored, the only comparison is with the window before.
         changes = table[:, seen.served_at[alone + 1]] - table[:, seen.served_at[alone]]
         changes[-1] = steps[alone]
-        normal = moments + constants.prior_sd**2 * (changes * step_weights[alone]) @ changes.T
+        trust = step_weights[alone] * np.where(changes[:recipes].any(axis=0), _RECIPE_STEP_WEIGHT, 1.0)
+        normal = moments + constants.prior_sd**2 * (changes * trust) @ changes.T
         comparisons += float(step_weights[alone].sum())
 
     # The priors are in units of the residual, so a model whose versions hardly differ explores little.
@@ -136,18 +138,9 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
     residuals = within_recipe - slope @ centred[recipes:-1]
     residual_sd = deviation(float(slow_weights @ residuals**2), compared, prior_windows)
     fast_weights, recent = weights * seen.each(seen.fast), float(seen.fast @ degrees_of_freedom)
-
-    def effect(by_window: Floats, prior_mean: Floats | float, prior_count: float) -> Floats:
-        counted = seen.each(by_window * (seen.counts > 1))
-        summed = np.bincount(seen.version, counted * residuals, len(recipe)) + prior_count * prior_mean
-        return summed / (np.bincount(seen.version, counted, len(recipe)) + prior_count)
-
-    lasting = effect(seen.slow, 0.0, prior_windows)
-    latest = seen.trust * fading(constants.passing_forgetting, len(seen.trust))
     return LossModel(
         recipe=recipe,
-        lasting=lasting,
-        passing=effect(latest, lasting, 0.5),
+        effects=version_effects(seen, residuals, residual_sd, snapshot.label_delay, constants),
         offset=offset,
         slope=slope,
         confirmed_slope=slope + correction - BEYOND_DOUBT * slope_error,

@@ -78,7 +78,8 @@ def _judge(
     else:
         incumbent = newest if snapshot.newest.first_served is None else serving
     to_beat = Incumbent(incumbent, losses.long_run[incumbent])
-    forecaster = RetrainForecaster(snapshot, model, excess, to_beat, constants, reusing=reusing)
+    room = pool.room(snapshot, state["dropped"], size) if reusing else 0.0
+    forecaster = RetrainForecaster(snapshot, model, excess, to_beat, constants, reusing=reusing, room=room)
     record = TrackRecord(snapshot, seen, constants, state["record"])
 
     def pays(forecast: RetrainForecast) -> bool:
@@ -108,7 +109,6 @@ def _judge(
         saving_usd = (losses.next_window[serving] - losses.next_window[best]) * excess.share_usd
         reason += " " + why_switch(snapshot, name, saving_usd, can_switch=snapshot.can_switch)
     score, state = _keep(snapshot, state, size, losses.long_run, serve)
-    stored = record.stored(forecast.saving_usd, forecast.recipe.training_windows, forecast.horizon)
     return Proposal(
         retrain=retrain,
         reason=reason,
@@ -121,7 +121,7 @@ def _judge(
         learning_usd=promised.learning_usd,
         staleness_usd=max(promised.saving_usd, 0.0),
         next_retrain=None if wait is None or snapshot.training else snapshot.window + wait,
-        state={**state, "fresh": excess.fresh, "due": due, "record": stored},
+        state={**state, "fresh": excess.fresh, "due": due, "record": record.stored(forecast)},
     )
 
 

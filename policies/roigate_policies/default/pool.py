@@ -22,6 +22,12 @@ def affordable(*, loss_usd: float, at_stake_usd: float, scoring_usd: float) -> i
     return int(min(max(sqrt(at_stake_usd / scoring_usd), to_learn), MAX_KEPT))
 
 
+def room(snapshot: Snapshot, dropped: Collection[str], size: int) -> float:
+    """The share of `size` places that no version has yet."""
+    kept = sum(version.name not in dropped for version in snapshot.versions)
+    return max(1 - kept / size, 0.0)
+
+
 def keep(
     snapshot: Snapshot,
     dropped: Collection[str],

@@ -46,9 +46,7 @@ def promise(
         prior += constants.realised_by_rise * excess.latest_rise
         prior = 1.0 if forecast.proven else min(max(prior, _MIN_PRIOR), _MAX_PRIOR)
         ceiling_usd = _MAX_OVER_LOSS * excess.level_usd if forecast.pays else price_usd / horizon
-        saving_usd = min(
-            forecast_usd * record.realisation(forecast_usd, prior), max(forecast_usd, ceiling_usd)
-        )
+        saving_usd = min(forecast_usd * record.realisation(forecast, prior), max(forecast_usd, ceiling_usd))
 
     # Errors are correlated in time, so they average out more slowly than by the square root.
     noise = constants.error_by_sd * model.recent_residual_sd * sqrt(forecast.novelty / sqrt(horizon))

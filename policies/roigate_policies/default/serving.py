@@ -28,7 +28,8 @@ def forecast_versions(
     expected = model.expected(snapshot.window - seen.trained_at)
     for unjudged in range(int(seen.version.max()) + 1, len(expected)):
         expected[unjudged] -= excess.removed(snapshot.versions[unjudged].trained_at)
-    return VersionForecasts((expected + model.passing).tolist(), (expected + model.lasting).tolist())
+    long_run = expected + model.effects.lasting
+    return VersionForecasts((long_run + model.effects.passing).tolist(), long_run.tolist())
 
 
 def best_version(forecasts: VersionForecasts, serving: int, rivals: Collection[int]) -> int:

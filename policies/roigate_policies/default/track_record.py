@@ -1,9 +1,11 @@
 """How much of the savings that were forecast for this model's retrains came true."""
 
+from operator import add
 from typing import Any, NamedTuple
 
 from roigate_policies.api import Snapshot
 from roigate_policies.default.constants import Constants
+from roigate_policies.default.forecast import RetrainForecast
 from roigate_policies.default.observations import Observations
 from roigate_policies.default.serving import RECENT_WINDOWS
 
@@ -20,16 +22,20 @@ class Claim(NamedTuple):
     start: int
     stop: int
     usd: float
+    proven: bool
 
 
 class TrackRecord:
-    """It is kept in the policy's state: two sums, and the claims whose scores may still come."""
+    """It is kept in the policy's state: the claims whose scores may still come, and sums of the others.
+
+    The sums are of dollars saved and claimed, by all claims and then by the proven ones alone.
+    """
 
     def __init__(
         self, snapshot: Snapshot, seen: Observations, constants: Constants, stored: dict[str, Any] | None
     ) -> None:
         self._snapshot, self._seen = snapshot, seen
-        stored = stored or {"window": snapshot.window, "settled": [0.0, 0.0], "open": [], "next": None}
+        stored = stored or {"window": snapshot.window, "settled": [0.0] * 4, "open": [], "next": None}
         claims = [Claim(*each) for each in stored["open"]]
         self._next = stored["next"] and Claim(*stored["next"])
         if self._next and self._next.version != snapshot.newest.name:
@@ -39,31 +45,35 @@ class TrackRecord:
 
         fade = constants.slow_forgetting ** max(snapshot.window - stored["window"], 0)
         self._settled = [fade * each for each in stored["settled"]]
-        self._saved_usd, self._claimed_usd = self._settled
+        self._sums = self._settled
         self._open = []
         for claim in claims:
-            saved_usd, claimed_usd = self._outcome(claim)
-            self._saved_usd += saved_usd
-            self._claimed_usd += claimed_usd
+            outcome = self._outcome(claim)
+            outcome += outcome if claim.proven else [0.0, 0.0]
+            self._sums = list(map(add, self._sums, outcome))
             if snapshot.window - snapshot.label_delay < claim.stop + RECENT_WINDOWS:
                 self._open.append(claim)
             else:
-                self._settled = [self._settled[0] + saved_usd, self._settled[1] + claimed_usd]
+                self._settled = list(map(add, self._settled, outcome))
 
-    def realisation(self, claim_usd: float, prior: float) -> float:
-        """The share of a positive claim to expect. One far above those on record goes by the prior."""
-        weight = _PRIOR_WINDOWS * claim_usd
-        share = (self._saved_usd + weight * prior) / (self._claimed_usd + weight)
+    def realisation(self, forecast: RetrainForecast, prior: float) -> float:
+        """The share of a positive saving to expect. One far above those on record goes by the prior.
+
+        That guesses came to nothing is no reason to doubt a saving that is proven.
+        """
+        saved_usd, claimed_usd = self._sums[2:] if forecast.proven else self._sums[:2]
+        weight = _PRIOR_WINDOWS * forecast.saving_usd
+        share = (saved_usd + weight * prior) / (claimed_usd + weight)
         return min(max(share, 0.0), _MAX_REALISATION)
 
-    def stored(self, claim_usd: float, delay: int, horizon: float) -> dict[str, Any]:
-        """With the claim for a version that is ordered now, and is ready after so many windows."""
+    def stored(self, forecast: RetrainForecast) -> dict[str, Any]:
+        """With the claim for a version that is ordered now."""
         snapshot, following = self._snapshot, self._next
         if not snapshot.training:
-            start = snapshot.window + delay
-            stop = start + max(round(horizon), 1)
-            claim = Claim(snapshot.newest.name, snapshot.serving, start, stop, claim_usd)
-            following = claim if claim_usd > 0 else None
+            start, usd = snapshot.window + forecast.recipe.training_windows, forecast.saving_usd
+            stop = start + max(round(forecast.horizon), 1)
+            claim = Claim(snapshot.newest.name, snapshot.serving, start, stop, usd, forecast.proven)
+            following = claim if usd > 0 else None
         return {
             "window": snapshot.window,
             "settled": self._settled,
@@ -71,7 +81,7 @@ class TrackRecord:
             "next": following and list(following),
         }
 
-    def _outcome(self, claim: Claim) -> tuple[float, float]:
+    def _outcome(self, claim: Claim) -> list[float]:
         """Saved and claimed, on the windows that have a score for both. A version saves only by serving."""
         snapshot, seen = self._snapshot, self._seen
         saved = counted = 0.0
@@ -82,4 +92,6 @@ class TrackRecord:
                 counted += trust
                 if seen.numbers[window.served] >= seen.numbers[claim.version]:
                     saved += trust * (window.losses[claim.against] - window.losses[claim.version])
-        return saved * snapshot.loss_value, counted * claim.usd
+        # One surprise, as after a long wait, must not raise every promise that follows.
+        claimed_usd = counted * claim.usd
+        return [min(saved * snapshot.loss_value, _MAX_REALISATION * claimed_usd), claimed_usd]

@@ -28,17 +28,21 @@ SEARCHED = {
     "softening": 0.8,
     "slow_forgetting": 0.6,
     "fast_forgetting": 0.5,
-    "passing_forgetting": 0.6,
     "correlation_windows": 0.6,
+    "resemblance_windows": 0.6,
+    "persistence": 0.3,
     "prior_sd": 0.4,
     "prior_slope": 0.5,
     "slope_sd": 0.6,
     "offset_sd": 0.5,
     "excess_share": 0.4,
     "drift": 0.3,
+    "luck": 0.4,
     "horizon": 0.3,
     "horizon_power": 0.4,
     "exploration": 0.5,
+    "variety": 0.4,
+    "room_bonus": 0.4,
     "pool_share": 0.5,
 }
 """Each constant's scale of search, in its logarithm or, for a forgetting factor, its log odds."""
@@ -103,9 +107,8 @@ def calibrate_promise(traces, constants, *, runs, each=map, seed=0):
     played = each(partial(_savings, constants=constants), *zip(*drawn, strict=True))
     for (_, set_up, _), saved in zip(drawn, played, strict=True):
         by_set_up[set_up].append(saved)
-    scale = np.median(
-        [1 / forecasts.promised_over_saved(np.concatenate(runs)) for runs in by_set_up.values()]
-    )
+    pooled = [np.concatenate(runs) for runs in by_set_up.values()]
+    scale = np.median([1 / forecasts.promised_over_saved(each) for each in pooled if each[:, 0].any()])
     names = ("realised_by_ageing", "realised_by_rise")
     return replace(
         constants, **{name: getattr(constants, name) * float(np.clip(scale, 0.5, 2)) for name in names}
