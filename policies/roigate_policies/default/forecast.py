@@ -133,9 +133,8 @@ class RetrainForecaster:
             version_sd = min(model.recent_sd * novelty, ceiling / 2)
             lead = to_beat - each.offset - resemblance * each.last_effect + self._drift * version_sd
             worth = lead - each.slope * mean_ageing(each.recipe.training_windows, interval)
-            worth += constants.exploration * each.sd + constants.variety * model.residual_sd * (
-                1 - resemblance
-            )
+            worth += constants.exploration * each.sd
+            worth += constants.variety * model.residual_sd * (1 - resemblance)
             worth_usd = worth * share_usd - each.recipe.price_usd / interval
             options.append((worth_usd, each, lead, version_sd, novelty))
         _, best, lead, version_sd, novelty = max(options, key=lambda option: option[0])
