@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from roigate.domain.identifiers import is_placeholder
 from roigate_policies import Window
@@ -23,14 +24,29 @@ class LateLabels:
     """All this in words. Empty where every window is used as it is."""
 
 
+@dataclass(frozen=True, slots=True)
+class StrayDate:
+    """Of the first rows that a real version served."""
+
+    time: datetime
+    first_real_window: int
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LoggedNames:
-    """The names in a model's logs that are no versions of their own."""
+    """The names in a model's logs that are no versions of their own, or were none yet."""
 
     strays: frozenset[str] = frozenset()
     """Those that only a few stray rows carry, and placeholders such as `None`."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Those that stand for a version which a job or a record names otherwise, each with that name."""
+    early: Mapping[str, StrayDate] = field(default_factory=dict)
+    """Real versions, whose first rows have a stray date."""
+
+    def is_stray(self, window: Window) -> bool:
+        """Whether it was served by a stray name, or by a version before its time."""
+        early = self.early.get(window.served)
+        return window.served in self.strays or (early is not None and window.index < early.first_real_window)
 
     @property
     def all(self) -> frozenset[str]:
@@ -55,6 +71,15 @@ def describe_strays(names: Collection[str]) -> str:
         )
     listed = ", ".join(sorted(names)[:5]) + " and more" * (len(names) > 5)
     return f"Too few rows to count as a version: {listed}. Send a `versions` record if it is one."
+
+
+def describe_early(early: Mapping[str, StrayDate]) -> str:
+    first = sorted((each.time, name) for name, each in early.items())
+    listed = ", ".join(f"{name} on {time:%Y-%m-%d}" for time, name in first[:5])
+    return (
+        "A few rows are dated long before the rest of their version, and do not count towards its age: "
+        f"{listed}{' and more' * (len(first) > 5)}. Send a `versions` record if it did serve then."
+    )
 
 
 def describe_aliases(aliases: Mapping[str, str]) -> str:

@@ -1,9 +1,11 @@
-"""Telling a version from a name that a few stray rows carry, such as a smoke test's."""
+"""Telling a version's traffic from a few stray rows, such as a smoke test's, by their name or date."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from statistics import median
 
+from roigate.domain.labels import LoggedNames
 from roigate_policies import Window
 
 PLAINLY_REAL = 1_000
@@ -13,6 +15,8 @@ NEARBY = 8
 _MIN_ROWS = 30
 _MIN_SHARE = 0.005
 _ENOUGH_ROWS = 200
+_MAX_EARLY_WINDOWS = 3
+_LONGEST_REST = timedelta(days=3_650)
 
 
 def usual_traffic(rows: Sequence[Mapping[str, float]]) -> float:
@@ -29,19 +33,48 @@ def is_stray(version: str, total: float, nearby: Sequence[Mapping[str, float]]) 
     own = [each[version] for each in nearby if version in each]
     others = [rest for each in nearby if (rest := {k: rows for k, rows in each.items() if k != version})]
     usual = usual_traffic(others)
-    if not own or total >= usual / 2 or sum(own) >= _ENOUGH_ROWS:
-        return False
-    return sum(own) < _MIN_ROWS or sum(own) / len(own) < _MIN_SHARE * usual
+    return bool(own) and total < usual / 2 and _are_few(own, usual)
 
 
-def without_strays(windows: Sequence[Window], strays: Collection[str]) -> list[Window]:
+def _are_few(own: Sequence[float], usual: float) -> bool:
+    return sum(own) < _ENOUGH_ROWS and (sum(own) < _MIN_ROWS or sum(own) / len(own) < _MIN_SHARE * usual)
+
+
+def first_real_window(
+    logged: Iterable[tuple[int, float]], rows_from: Callable[[int], Sequence[float]], length: timedelta
+) -> tuple[int | None, int | None]:
+    """Where a version starts, if the rows before that have stray dates, and the last window that tells.
+
+    `logged` has its windows and their rows, oldest first, and `rows_from` its rows in the windows near one.
+    Stray rows are followed by a silence, and are few beside the version's own traffic after it. So a quiet
+    version keeps its age, and so does one with a gap in its logs. The last window is None while any may tell.
+    """
+    start, previous, early = None, None, list[float]()
+    for number, rows in logged:
+        silence = 0 if previous is None else number - previous - 1
+        if silence * length > _LONGEST_REST:
+            start, early = number, []
+        elif silence >= NEARBY and _are_stray(early, rows_from(number)):
+            start = number
+        if len(early) >= _MAX_EARLY_WINDOWS or sum(early) >= _ENOUGH_ROWS:
+            return start, number + NEARBY
+        previous, early = number, [*early, rows]
+    return start, None
+
+
+def _are_stray(early: Sequence[float], later: Sequence[float]) -> bool:
+    rows, usual = sum(early), median(later)
+    return (rows <= 1 or rows < usual / 2) and rows * NEARBY <= sum(later) and _are_few(early, usual)
+
+
+def without_strays(windows: Sequence[Window], names: LoggedNames) -> list[Window]:
     """A window whose only labelled rows are stray ones has no evidence."""
-    if not strays:
+    if not (strays := names.strays) and not names.early:
         return list(windows)
     return [
         replace(window, losses={name: loss for name, loss in window.losses.items() if name not in strays})
         for window in windows
-        if window.served not in strays
+        if not names.is_stray(window)
     ]
 
 

@@ -68,7 +68,7 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
     names, left_out = trusted.names, trusted.names.all
     versions = [v for v in tx.versions.all(name) if v.trained_at <= now and v.name not in left_out]
     parts = {
-        index: [renamed_part(part, names.aliases) for part in own if part.window.served not in names.strays]
+        index: [renamed_part(part, names.aliases) for part in own if not names.is_stray(part.window)]
         for index, own in tx.evidence.parts(name, trusted.windows).items()
     }
     history = History(

@@ -1,4 +1,4 @@
-"""The version names in a model's logs that are no versions of their own: strays and aliases."""
+"""The version names in a model's logs that are no versions of their own, or were none yet."""
 
 from datetime import datetime, timedelta
 from math import fsum
@@ -7,11 +7,12 @@ from sqlalchemy import Connection, and_, bindparam, exists, select
 
 from roigate.domain.calendar import window_of
 from roigate.domain.identifiers import is_placeholder
-from roigate.domain.labels import LoggedNames
+from roigate.domain.labels import LoggedNames, StrayDate
 from roigate.evidence import strays as stray_rules
 from roigate.evidence.aliases import MIN_COINCIDENCES, find_aliases
 from roigate.ledger.evidence.logged_windows import LoggedWindows
 from roigate.ledger.evidence.reader import SHOWN_DEFINITION_HASH, TALLY
+from roigate.ledger.repositories.version_starts import read_starts
 from roigate.ledger.schema.control import versions
 from roigate.ledger.schema.evidence import streams, version_totals
 
@@ -19,7 +20,7 @@ RECENT_NAMES = 256
 _ALL = 2**31 - 1
 _OF_MODEL, _NEWEST = versions.c.model == bindparam("model"), versions.c.trained_at.desc()
 _UNDECLARED = (
-    select(versions.c.name, versions.c.trained_at, versions.c.seen_serving_at, version_totals.c.tally)
+    select(versions.c.name, versions.c.trained_at, versions.c.first_served_at, version_totals.c.tally)
     .select_from(
         versions.join(streams, streams.c.model == versions.c.model).join(
             version_totals,
@@ -42,6 +43,10 @@ _UNSEEN = (
     .order_by(_NEWEST)
     .limit(bindparam("limit"))
 )
+_STREAM = select(streams.c.number).where(streams.c.model == bindparam("model"))
+_FIRST_SERVED = select(versions.c.name, versions.c.first_served_at).where(
+    _OF_MODEL, versions.c.name.in_(bindparam("names", expanding=True))
+)
 _ANY_OTHER = select(exists().where(_OF_MODEL, versions.c.name.not_in(bindparam("names", expanding=True))))
 
 
@@ -56,11 +61,24 @@ def logged_names(
     blanks = {row.name for row in named if is_placeholder(row.name)}
     if blanks and connection.scalar(_ANY_OTHER, {"model": model, "names": sorted(blanks)}):
         strays |= blanks
-    served = sorted((r.seen_serving_at, r.name) for r in named if r.seen_serving_at and r.name not in strays)
+    served = sorted((r.first_served_at, r.name) for r in named if r.first_served_at and r.name not in strays)
+    early = _early(connection, model, window)
     if len(served) < MIN_COINCIDENCES:
-        return LoggedNames(strays=strays)
+        return LoggedNames(strays=strays, early=early)
     deployed = sorted((time, name) for time, name in connection.execute(_UNSEEN, latest).all())
-    return LoggedNames(strays=strays, aliases=find_aliases(deployed, served, window))
+    return LoggedNames(strays=strays, aliases=find_aliases(deployed, served, window), early=early)
+
+
+def _early(connection: Connection, model: str, window: timedelta) -> dict[str, StrayDate]:
+    """Without those for which a record says that the version did serve by then."""
+    found = read_starts(connection, connection.scalar(_STREAM, {"model": model}))
+    if not (starts := {name: start for (name, serving), start in found.items() if serving}):
+        return {}
+    return {
+        name: StrayDate(starts[name].stray_at, window_of(min(starts[name].real_at, served_at), window))
+        for name, served_at in connection.execute(_FIRST_SERVED, {"model": model, "names": list(starts)})
+        if served_at - starts[name].stray_at > window
+    }
 
 
 def _strays(

@@ -1,7 +1,8 @@
 """Keeps each window's sums, the evidence that ticks read, and each version's totals in step."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from math import fsum
 from typing import Literal
 
 import msgspec
@@ -18,6 +19,12 @@ _NUMBER = window_sums.c.number
 _MINE = (window_sums.c.stream == bindparam("stream"), window_sums.c.basis == bindparam("basis"))
 _STORED = select(_NUMBER, window_sums.c.sums).where(*_MINE, _NUMBER.in_(bindparam("numbers", expanding=True)))
 _BETWEEN = select(_NUMBER).where(*_MINE, _NUMBER.between(bindparam("first"), bindparam("last")))
+_PAGE = (
+    select(_NUMBER, window_sums.c.sums)
+    .where(*_MINE, _NUMBER.between(bindparam("first"), bindparam("last")))
+    .order_by(_NUMBER)
+    .limit(bindparam("limit"))
+)
 _TOTALS = select(version_totals.c.version, version_totals.c.tally).where(
     version_totals.c.stream == bindparam("stream"),
     version_totals.c.basis == bindparam("basis"),
@@ -30,9 +37,30 @@ class StoredSums:
 
     def __init__(self, connection: Connection, stream: int, definition_hash: str) -> None:
         self._connection, self._key = connection, {"stream": stream, "basis": definition_hash}
+        self.recounted: dict[str, int] = {}
+        """The versions whose rows `replace` has added to or taken from, each with the first such window."""
 
     def numbers(self, first: int, last: int) -> list[int]:
         return list(self._connection.scalars(_BETWEEN, {**self._key, "first": first, "last": last}))
+
+    def rows_of(
+        self, version: str, serving: bool, first: int, last: int = 2**62
+    ) -> Iterator[tuple[int, float]]:
+        """Oldest first, its windows and rows: served ones alone, or all. Only as many are read as used."""
+        total = self._connection.execute(_TOTALS, {**self._key, "versions": [version]}).first()
+        unread, limit = fsum(TALLY.decode(total.tally).rows) if total else 0.0, 4
+        while unread > 0:
+            span = {**self._key, "first": first, "last": last, "limit": limit}
+            page = self._connection.execute(_PAGE, span).all()
+            for number, packed in page:
+                counts = _counts(SUMS.decode(packed))
+                served, shadow = (counts.get((version, each), 0.0) for each in (True, False))
+                unread -= served + shadow
+                if rows := served if serving else served + shadow:
+                    yield number, rows
+            if len(page) < limit:
+                return
+            first, limit = page[-1].number + 1, min(4 * limit, _AT_ONCE)
 
     def replace(
         self,
@@ -57,6 +85,8 @@ class StoredSums:
                 for sign, each in ((-1, before), (1, after)):
                     for version, tally in each.totals():
                         totals[version].add(tally, sign)
+                for (version, _), _ in _counts(before).items() ^ _counts(after).items():
+                    self.recounted[version] = min(number, self.recounted.get(version, number))
                 window = after.fullest.evidence(number)
                 row = {"evidence": window and msgspec.json.encode(window).decode()}
                 row["plain"] = window is None or after.fullest.is_plain(window)  # type: ignore[assignment]
@@ -74,3 +104,11 @@ class StoredSums:
                 totals[version].add(TALLY.decode(packed))
         rows = [{**self._key, "version": v, "tally": msgspec.msgpack.encode(t)} for v, t in totals.items()]
         upsert(self._connection, version_totals, rows)
+
+
+def _counts(sums: WindowSums) -> dict[tuple[str, bool], float]:
+    """The rows by their version, and whether it served them."""
+    counts: dict[tuple[str, bool], float] = defaultdict(float)
+    for (version, served, _), tally in sums.fullest.own.items():
+        counts[version, served] += fsum(tally.rows)
+    return counts

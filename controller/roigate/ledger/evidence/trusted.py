@@ -58,9 +58,10 @@ class TrustedEvidence:
 
         def read(count: int | None) -> tuple[list[Window], bool]:
             found = self._raw.windows(model, last=last, limit=count)
-            return stray_rules.without_strays(found, names.strays), len(found) == count
+            return stray_rules.without_strays(found, names), len(found) == count
 
-        due, more = read(None if limit is None else max(limit, stray_rules.NEARBY) + len(names.strays))
+        spare = len(names.strays) + len(names.early)
+        due, more = read(None if limit is None else max(limit, stray_rules.NEARBY) + spare)
         if limit is not None and more and may_be_filling(due, rules):
             due, _ = read(rules.max_wait + max(limit, LEARNT_FROM))
         used, labels = assess(due, partial(self._matrices, model, {}), rules)

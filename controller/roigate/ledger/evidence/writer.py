@@ -14,6 +14,7 @@ from roigate.domain.records import EARLIEST, Kind
 from roigate.evidence.classes import Classes, class_fault, decode_classes
 from roigate.evidence.join import DAY_US, EvidenceRules, Receipt, micros
 from roigate.evidence.sums import Sums
+from roigate.ledger.evidence.early_rows import EarlyRows
 from roigate.ledger.evidence.feature_samples import keep_features, resample_some
 from roigate.ledger.evidence.reported import ReportedLosses
 from roigate.ledger.evidence.rows.comparison import changed_days
@@ -45,6 +46,7 @@ class EvidenceWriter:
         self.stream, self.days = stream, Days(self._connection, stream.number)
         self._sums = StoredSums(self._connection, stream.number, rules.definition_hash)
         self._reported = ReportedLosses(self._connection, stream.number, rules.window, self._sums)
+        self._early = EarlyRows(self._connection, model, stream.number, rules.window, self._sums)
         if stream.basis != rules.definition_hash:
             # Sums from a snapshot of before this revision will be turned away.
             self.set(**definition, summed_revision=self.days.next_revision(), default_window=None)
@@ -142,6 +144,7 @@ class EvidenceWriter:
             self.replace_sums(first, last, summed.sums)
             of_span = (samples.stream == self.stream.number, samples.number.between(first, last))
             self._connection.execute(delete(window_samples).where(*of_span))
+        self._review_starts()
         rows = [
             {"stream": self.stream.number, "number": n, "body": body} for n, body in summed.samples.items()
         ]
@@ -167,6 +170,7 @@ class EvidenceWriter:
         if not resample_some(self._connection, self.stream.number, self._rules.window, PAGE):
             number = self._reported.sum_from(number, PAGE)
             self.set(restated_number=number)
+            self._review_starts()
         return number is not None
 
     def _add_classes(self, new: Classes) -> bool:
@@ -184,5 +188,13 @@ class EvidenceWriter:
             for (version, shadow), time in first_seen.items()
             if version is not None
         ]
-        if self._tx.versions.notice_all(self._model, sightings):
+        if moved := self._tx.versions.notice_all(self._model, sightings):
+            self._tx.models.touch(self._model)
+        # A tick may come before the rows are summed, and must not find a stray date meanwhile.
+        self._review_starts([name for name, _, _ in sightings] if moved else ())
+
+    def _review_starts(self, redated: Sequence[str] = ()) -> None:
+        changed = self._sums.recounted | dict.fromkeys(redated, window_of(EARLIEST, self._rules.window))
+        self._sums.recounted.clear()
+        if self._early.review(changed) and self._tx.versions.redate(self._model):
             self._tx.models.touch(self._model)

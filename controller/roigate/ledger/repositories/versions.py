@@ -13,6 +13,7 @@ from roigate.domain.records import VersionRecord
 from roigate.domain.state import Deployment, VersionEntry
 from roigate.ledger.evidence.rows.days import note_deployments
 from roigate.ledger.repositories.version_dates import earliest, version_dates
+from roigate.ledger.repositories.version_starts import read_starts
 from roigate.ledger.schema.control import deployments, versions
 from roigate.ledger.schema.evidence import streams
 from roigate.ledger.upsert import upsert
@@ -26,7 +27,7 @@ _ROWS = select(versions).where(versions.c.model == bindparam("model"))
 _ROW = _ROWS.where(versions.c.name == bindparam("name"))
 _NAMES = select(versions.c.name).where(versions.c.model == bindparam("model"))
 _NUMERIC = _NAMES.where(versions.c.name < ":")
-_WINDOW_US = select(streams.c.window_us).where(streams.c.model == bindparam("model"))
+_STREAM = select(streams.c.number, streams.c.window_us).where(streams.c.model == bindparam("model"))
 _DEPLOYMENTS = select(deployments.c.version, deployments.c.serving_from).where(
     deployments.c.model == bindparam("model")
 )
@@ -94,8 +95,8 @@ class Versions:
         return self.notice_all(model, [(name, seen_at, served_at)])
 
     def notice_all(self, model: str, sightings: Iterable[tuple[str, datetime, datetime | None]]) -> bool:
-        """Evidence names each version at a time, and perhaps shows it serving. True if a date changes."""
-        added = earlier = False
+        """Evidence names each version at a time, and perhaps shows it serving. True if that is news."""
+        earlier = False
         for name, seen_at, served_at in sightings:
             row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
             known = (row.seen_at, row.seen_serving_at) if row else (None, None)
@@ -104,8 +105,10 @@ class Versions:
                 self._add(model, name, seen_at)
             if times != known:
                 self.set(model, name, seen_at=times[0], seen_serving_at=times[1])
-                added, earlier = added or row is None, True
-        return (earlier and self.redate(model)) or added
+                earlier = True
+        if earlier:
+            self.redate(model)
+        return earlier
 
     def deploy(self, model: str, deployment: Deployment) -> None:
         """A version that is known already keeps its date, or putting it in service would make it new."""
@@ -140,10 +143,11 @@ class Versions:
     def redate(self, model: str) -> bool:
         """Derive the dates of all its versions, since one's rows bear on another's. True if any changes."""
         rows = self._connection.execute(_ROWS, {"model": model}).all()
-        window_us = self._connection.scalar(_WINDOW_US, {"model": model})
+        stream, window_us = self._connection.execute(_STREAM, {"model": model}).first() or (None, None)
         window = timedelta(microseconds=window_us) if window_us else timedelta(days=1)
+        derived = version_dates(rows, self.deployments(model), window, read_starts(self._connection, stream))
         changed = False
-        for row, dates in zip(rows, version_dates(rows, self.deployments(model), window), strict=True):
+        for row, dates in zip(rows, derived, strict=True):
             if dates != (row.trained_at, row.first_served_at, row.declared):
                 self.set(model, row.name, **dates._asdict())
                 changed = True

@@ -9,7 +9,7 @@ from roigate.control.observe import Observation
 from roigate.domain.calendar import last_due_window, window_of
 from roigate.domain.formatting import counted
 from roigate.domain.jobs import Quote
-from roigate.domain.labels import describe_aliases, describe_strays
+from roigate.domain.labels import describe_aliases, describe_early, describe_strays
 from roigate.domain.settings.model import ModelSettings
 from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.troubles.trouble import Severity, Trouble, sentence
@@ -91,6 +91,9 @@ def of_evidence(
     if seen.names.strays:
         cause, _, mend = describe_strays(seen.names.strays).rpartition(". ")
         yield SetupWarning("stray-versions", "Records name a stray version", f"{cause}.", mend, "note")
+    if seen.names.early:
+        cause, _, mend = describe_early(seen.names.early).rpartition(". ")
+        yield SetupWarning("stray-dates", "Records have a stray date", f"{cause}.", mend, "note")
     if seen.names.aliases:
         cause, _, mend = describe_aliases(seen.names.aliases).rpartition(". ")
         yield SetupWarning("version-aliases", "Versions have two names", f"{cause}.", mend, "note")

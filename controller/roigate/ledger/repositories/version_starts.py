@@ -1,0 +1,33 @@
+"""Where a version's logs really start, for the few versions whose first rows have a stray date."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import msgspec
+from sqlalchemy import Connection
+
+from roigate.ledger.repositories.metadata import Metadata
+
+
+class Start(msgspec.Struct, frozen=True, array_like=True):
+    version: str
+    serving: bool
+    """Whether this is about its served rows alone, or its shadow rows too."""
+    stray_at: datetime
+    """The time of the earliest row."""
+    real_at: datetime
+    final_from: datetime | None
+    """Rows from this time on have no bearing on it."""
+
+
+_STARTS = msgspec.json.Decoder(list[Start])
+
+
+def read_starts(connection: Connection, stream: int | None) -> dict[tuple[str, bool], Start]:
+    """By `version` and `serving`."""
+    stored = None if stream is None else Metadata(connection).get(f"version_starts.{stream}")
+    return {(each.version, each.serving): each for each in _STARTS.decode(stored or "[]")}
+
+
+def write_starts(connection: Connection, stream: int, starts: Sequence[Start]) -> None:
+    Metadata(connection).set(f"version_starts.{stream}", msgspec.json.encode(starts).decode())
