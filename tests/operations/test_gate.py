@@ -1,12 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
 from roigate.operations.alerts.notices import headline
 from roigate.operations.audit import audit_model, replay
 from roigate.operations.gate import ask_gate, raise_alerts
+from roigate.operations.savings import fleet_savings
 from roigate_policies.registry import BUILT_INS
 from tests.conftest import ROOT
 from tests.operations.alerts.hook import Hook
@@ -80,9 +81,37 @@ def test_a_start_just_before_the_slot_belongs_to_it(start):
     assert early.reason == "age=14 wait=7.01 due=True"
 
 
-def test_a_named_slot_is_the_same_slot_weeks_later(start):
-    site = start(config())
-    assert ask(site).job_id == ask(site, 3 * WEEK, scheduled=MONDAY).job_id
+def test_a_retry_that_names_its_slot_is_free_after_the_next_slot_too(start):
+    site = start(config(more='schedule = "0 * * * *"', value=""))
+    assert ask(site).job_id == ask(site, 1.5 * HOUR, scheduled=MONDAY).job_id
+
+
+@pytest.mark.parametrize("more", ['schedule = "0 3 * * 1"', ""])
+def test_a_slot_that_is_named_week_after_week_is_booked_each_time_and_meets_the_budget(start, state, more):
+    site = start(config(more=more, value="", top="budget.monthly_usd = 100"), state=state)
+    answers = []
+    for week in range(4):
+        site.now = MONDAY + week * WEEK + HOUR / 60
+        answers.append(first := ask(site, scheduled=MONDAY))
+        retry = ask(site, HOUR, scheduled=MONDAY.astimezone(timezone(2 * HOUR)))
+        assert (retry.repeated, retry.train, retry.job_id) == (True, first.train, first.job_id)
+    assert [each.guard for each in answers] == [None, None, "budget", "budget"]
+    assert (site.status().month_usd, replay(site.app, ["demand"]).differing) == (80, 0)
+    assert fleet_savings(site.app, ["demand"], site.now).models[0].cash_usd == 80
+
+
+def test_a_skip_does_not_outlast_max_age_by_being_named_again(start):
+    site = start(config("periodic:every=90", more='schedule = "0 3 * * 1"\nmax_age = "25d"'), days_ago=3)
+    answers = [ask(site, later, scheduled=MONDAY) for later in (0 * WEEK, WEEK, WEEK, WEEK)]
+    assert [each.train for each in answers] == [False, False, False, True]
+
+
+def test_old_runs_that_are_cleared_together_are_each_booked(start):
+    site = start(config(value=""))
+    assert ask(site).train and ask(site, WEEK).train and ask(site, WEEK).train
+    again = [ask(site, HOUR / 60, scheduled=slot) for slot in (MONDAY, MONDAY + WEEK)]
+    assert [each.in_place_of for each in again] == [MONDAY, MONDAY + WEEK]
+    assert site.status().month_usd == 5 * 40
 
 
 def test_a_run_counts_as_the_newest_version_until_records_name_one(start):

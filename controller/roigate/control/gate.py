@@ -46,9 +46,15 @@ def slot_of_call(settings: ModelSettings, now: datetime, scheduled: datetime | N
     return slot if scheduled is None or (settings.slots and abs(scheduled - slot) <= JITTER) else scheduled
 
 
-def is_retry(run: Job, settings: ModelSettings, now: datetime, *, delivered: bool, named: bool) -> bool:
+def is_retry(run: Job, settings: ModelSettings, now: datetime, *, delivered: bool) -> bool:
     """Whether another call in the slot of a booked run can be that run again, and so costs nothing more."""
-    return not delivered and (named or now < finish_time(run, settings))
+    return not delivered and now < finish_time(run, settings)
+
+
+def has_lapsed(answer: GateResult, settings: ModelSettings, now: datetime) -> bool:
+    """An answer is given for the time until the next slot. Naming its slot later does not prolong it."""
+    present = slot_of(settings, now)[0]
+    return present > answer.slot and max(present, now + JITTER) >= answer.next_slot
 
 
 def standing(

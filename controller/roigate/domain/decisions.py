@@ -175,3 +175,5 @@ class GateResult:
     booked_usd: float | None = None
     repeated: bool = False
     """This slot had been answered before."""
+    in_place_of: datetime | None = None
+    """The slot that the call named, in UTC, if that had passed and the call got a slot of its own."""

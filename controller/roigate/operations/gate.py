@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from roigate.control.gate import (
     decide_slot,
     gate_context,
     gate_troubles,
+    has_lapsed,
     is_retry,
     slot_of,
     slot_of_call,
@@ -29,6 +30,7 @@ from roigate.control.ports import Transaction
 from roigate.domain.decisions import Funds, GateResult, PolicyResult
 from roigate.domain.errors import DormantError, InputError, RoigateError, TemporaryError
 from roigate.domain.jobs import Job
+from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import Incident
 from roigate.ledger.existing import ExistingLedger
 from roigate.ledger.repositories.models import RENAMED
@@ -108,7 +110,7 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
             follow_quietly(app.ledger, name, settings, now)
         if settings.tables:
             app.tables.sync_if_due(name, now)
-        return _answer(app, name, slot, now, named=scheduled is not None)
+        return _answer(app, name, slot, now)
     except DormantError as error:
         # Not an error, since a pipeline trains when its gate fails.
         return GateResult(
@@ -123,15 +125,20 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
         )
 
 
-def _answer(app: App, name: str, slot: datetime, now: datetime, *, named: bool) -> GateResult:
+def _answer(app: App, name: str, asked: datetime, now: datetime) -> GateResult:
     settings, binding, controller = app.config.models[name], not app.config.dry_run, app.controller
     for _ in range(_ATTEMPTS):
         with app.ledger.read() as tx:
             state = tx.models.get(name)
-            earlier, before = tx.gate_answers.get(name, slot), tx.gate_answers.slot_before(name, slot)
+            earlier = stored = _last_answer(tx, name, settings, asked, now)
             run = tx.jobs.get(earlier.job_id) if earlier and earlier.job_id else None
             delivered = run is not None and _has_delivered(tx, run)
-        retry = run if run and is_retry(run, settings, now, delivered=delivered, named=named) else None
+            retry = run if run and is_retry(run, settings, now, delivered=delivered) else None
+            slot = earlier.slot if earlier else asked
+            if earlier and not retry and has_lapsed(earlier, settings, now):
+                # The old answer stays on record, for the audit and the savings.
+                slot, earlier, run = now, None, None
+            before = tx.gate_answers.slot_before(name, slot)
         requested = is_requested(state, settings, now)
         answer = standing(earlier, binding=binding, paused=state.paused(now), requested=requested)
         if answer and (retry is run or not answer.train):
@@ -146,10 +153,21 @@ def _answer(app: App, name: str, slot: datetime, now: datetime, *, named: bool) 
         blank = GateResult(
             model=name, slot=slot, next_slot=coming, train=True, reason="", advised=True, binding=binding
         )
+        if slot != asked:
+            blank = replace(blank, in_place_of=asked.astimezone(UTC))
         with committing(controller, [candidate], now) as (tx, current, spending):
-            if current and earlier == tx.gate_answers.get(name, slot):
+            if current and stored == _last_answer(tx, name, settings, asked, now):
                 return _commit(tx, candidate, spending.of(name), blank, retry, controller.new_job_id)
     raise TemporaryError(f"{name} kept changing while the gate was deciding: try again")
+
+
+def _last_answer(
+    tx: Transaction, name: str, settings: ModelSettings, slot: datetime, now: datetime
+) -> GateResult | None:
+    """To a call that named this slot, or fell in it."""
+    passed = slot < slot_of(settings, now)[0]
+    later = tx.gate_answers.get_in_place_of(name, slot) if passed else None
+    return later or tx.gate_answers.get(name, slot)
 
 
 def gate_of(name: str) -> str:

@@ -1,6 +1,6 @@
 """What the gate answered in each slot, so that a retry gets the same."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, delete, func, select
@@ -17,6 +17,11 @@ class GateAnswers:
 
     def get(self, model: str, slot: datetime) -> GateResult | None:
         return self.latest(model, gate_answers.c.slot == slot)
+
+    def get_in_place_of(self, model: str, slot: datetime) -> GateResult | None:
+        """The latest answer to a call that named this slot after it had passed."""
+        field = f'"in_place_of":{msgspec.json.encode(slot.astimezone(UTC)).decode()}'
+        return self.latest(model, gate_answers.c.body.contains(field, autoescape=True))
 
     def latest(self, model: str, *conditions: ColumnElement[bool]) -> GateResult | None:
         query = select(gate_answers.c.body).where(gate_answers.c.model == model, *conditions)
