@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from roigate.domain.decisions import DecisionEntry, GateResult
 from roigate.domain.jobs import Job, Quote
-from roigate.domain.labels import LateLabels, LoggedNames
+from roigate.domain.labels import LateLabels, LoggedNames, Outlier
 from roigate.domain.settings.model import DEFAULT_RECIPE, ModelSettings
 from roigate.domain.state import Deployment, Incident, VersionEntry
 from roigate.evidence.sums import Part
@@ -51,6 +51,8 @@ class History:
     """The share of the due windows' rows that has a label, counting windows that are not in `windows`."""
     names: LoggedNames = field(default_factory=LoggedNames)
     """They are left out of `versions`."""
+    outliers: Mapping[int, Outlier] = field(default_factory=dict)
+    """Windows that are left out of `windows`, by index."""
     gate_answers: Sequence[GateResult] = ()
     in_charge_since: datetime | None = None
     """When roigate first launched or gated its retrains, outside a dry run."""

@@ -7,7 +7,7 @@ from statistics import median
 
 from roigate.audit.history import DAY, MIN_RETRAINS, RECENT_COSTS, History
 from roigate.audit.results import ModelAudit, Range, Saving
-from roigate.domain.labels import describe_aliases, describe_early, describe_strays
+from roigate.domain.labels import describe_aliases, describe_early, describe_outliers, describe_strays
 from roigate_policies.money import dollars, usd
 
 NO_PRICE = "A retrain has no price: set `train.extra_usd`, or send versions records with `cost_usd`."
@@ -100,6 +100,8 @@ def notes(found: ModelAudit, history: History, *, capped: bool) -> Iterator[str]
     staleness, labels, cadence = found.staleness, found.labels, history.cadence
     if labels.windows and history.late_labels.note:
         yield history.late_labels.note
+    if history.outliers:
+        yield describe_outliers(history.outliers, history.settings.window)
     if history.names.strays:
         yield describe_strays(history.names.strays)
     if history.names.early:

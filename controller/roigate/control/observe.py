@@ -1,7 +1,7 @@
 """From the ledger to what is known of one model, in a time that does not grow with its history."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from roigate.control.loss_value import loss_value_of
@@ -9,7 +9,7 @@ from roigate.control.ports import Transaction
 from roigate.domain.approvals import Approval
 from roigate.domain.calendar import window_of, window_start
 from roigate.domain.jobs import Job
-from roigate.domain.labels import LateLabels, LoggedNames
+from roigate.domain.labels import LateLabels, LoggedNames, Outlier
 from roigate.domain.settings.model import ModelSettings
 from roigate.domain.state import ModelState, VersionEntry
 from roigate_policies import HISTORY_WINDOWS, Version, Window
@@ -32,6 +32,8 @@ class Observation:
     labels: LateLabels
     names: LoggedNames
     """Names in the records that are left out of `versions`."""
+    outliers: Mapping[int, Outlier] = field(default_factory=dict)
+    """Windows that are left out of `windows`, by index."""
     versions: Sequence[VersionEntry]
     """Oldest first, and never empty."""
     serving: str
@@ -86,6 +88,7 @@ def observe(
         windows=windows,
         labels=trusted.labels,
         names=trusted.names,
+        outliers=trusted.outliers,
         versions=versions,
         serving=max(signs)[2] if signs else UNNAMED,
         trainings=tx.jobs.latest(name, "train", RECENT_JOBS * (1 + min(len(settings.recipes), 3))),

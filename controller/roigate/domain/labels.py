@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from roigate.domain.calendar import window_start
+from roigate.domain.formatting import number, when
 from roigate.domain.identifiers import is_placeholder
 from roigate_policies import Window
 
@@ -53,6 +55,16 @@ class LoggedNames:
         return self.strays.union(self.aliases)
 
 
+@dataclass(frozen=True, slots=True)
+class Outlier:
+    """The row for whose sake a window is left out."""
+
+    loss: float
+    usual_loss: float
+    """Of the worst row in a window nearby."""
+    id: str | None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TrustedWindows:
     windows: Sequence[Window] = ()
@@ -61,6 +73,8 @@ class TrustedWindows:
     newest: Window | None = None
     """The newest due window with real traffic, trusted or not. It tells what serves."""
     names: LoggedNames = field(default_factory=LoggedNames)
+    outliers: Mapping[int, Outlier] = field(default_factory=dict)
+    """By index, the windows that are left out because their loss is due to a few absurd rows."""
 
 
 def describe_strays(names: Collection[str]) -> str:
@@ -87,4 +101,15 @@ def describe_aliases(aliases: Mapping[str, str]) -> str:
     return (
         f"The logs have other names for the versions, such as {logged} for {known}, so they are matched by "
         "their times. Use the same names in both."
+    )
+
+
+def describe_outliers(outliers: Mapping[int, Outlier], length: timedelta) -> str:
+    row = outliers[latest := max(outliers)]
+    others = f" and {len(outliers) - 1:,} before it are" if len(outliers) > 1 else " is"
+    return (
+        f"The window of {when(window_start(latest, length))} UTC{others} left out for an absurd loss: "
+        f"{'a row' if row.id is None else f'the row {row.id}'} has {number(row.loss)}, where a window's "
+        f"worst row usually has {number(row.usual_loss)}. Correct its label or prediction, and the window "
+        "counts again."
     )

@@ -155,11 +155,16 @@ def sums_sql(rules: EvidenceRules, scope: Scope) -> str:
     predicted, label = _cell_classes(rules, scope)
     step = f"CAST(POWER(2, FLOOR(LN(lag + 0.5) / LN(2)) - {LAG_BITS - 1}) AS BIGINT)"
     lag = f"WHEN lag < 0 THEN 0 WHEN lag < {2**LAG_BITS} THEN lag ELSE lag - lag % {step}"
+    worst = "CAST(0 AS DOUBLE) AS worst_loss, '' AS only_id"
+    if unbounded := loss.kind in ("numbers", "plugin"):
+        # Rows are grouped by the scale of their loss, so an absurd one is alone in its group.
+        only_id = "CASE WHEN COUNT(*) = 1 THEN MAX(CASE WHEN loss_scale > 0 THEN id END) END"
+        worst = f"MAX(ABS(weighted_loss)) AS worst_loss, {only_id} AS only_id"
     cell = f"{_GROUP}, predicted, label, lag, measured, weight_scale, loss_scale"
     return f"""{scored},
 terms AS (
   SELECT {_GROUP}, {weight} AS weight, {weight} * COALESCE(loss, 0) AS weighted_loss,
-    loss IS NOT NULL AS measured,
+    {"id, " * unbounded}loss IS NOT NULL AS measured,
     CASE WHEN compared THEN '' ELSE {predicted} END AS predicted,
     CASE WHEN sent AND NOT compared THEN {label} END AS label,
     CASE WHEN compared THEN NULL {lag} END AS lag
@@ -170,7 +175,8 @@ scaled AS (
 )
 SELECT {cell}, COUNT(*) AS row_count,
   {parts_sql("weight", "weight_scale")},
-  {parts_sql("weighted_loss", "loss_scale")}
+  {parts_sql("weighted_loss", "loss_scale")},
+  {worst}
 FROM scaled GROUP BY {cell}"""
 
 

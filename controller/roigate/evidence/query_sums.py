@@ -7,13 +7,14 @@ from typing import Any
 
 from roigate.evidence.exact import exact_terms
 from roigate.evidence.late_labels.matrix import MatrixCell
-from roigate.evidence.sums import NO_VERSION, Sums, Tally
+from roigate.evidence.sums import NO_VERSION, Sums, Tally, WorstRow
 
 
 def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
     """The result is the same, to the last bit, for any order of the rows."""
     windows: dict[int, Sums] = defaultdict(Sums)
     cells: dict[tuple[Any, ...], Tally] = defaultdict(Tally)
+    worst: dict[int, tuple[float, str]] = {}
     for row in rows:
         window, compared, served_by, versions, version, served, rate = row[:7]
         predicted, label, lag, measured, weight_scale, loss_scale, count = row[7:14]
@@ -28,6 +29,8 @@ def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
         else:
             key = version, bool(served), rate
             tallies = [sums.own.setdefault(key, Tally()), cells[window, key, predicted, label, lag]]
+            if served and row[18]:
+                worst[window] = max(worst.get(window, (0.0, "")), (row[18], row[19] or ""))
         for tally in tallies:
             if not compared:
                 tally.rows.append(count)
@@ -40,6 +43,8 @@ def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
     for (window, key, predicted, label, lag), tally in sorted(cells.items(), key=lambda each: repr(each[0])):
         totals = fsum(tally.rows), fsum(tally.weight), fsum(tally.losses[key[0]])
         windows[window].cells.setdefault(key, []).append(MatrixCell(predicted, label, lag, *totals))
+    for window, (size, name) in worst.items():
+        windows[window].worst = WorstRow(size, name or None)
     for sums in windows.values():
         sums.own = {key: tally.compacted() for key, tally in sorted(sums.own.items())}
         sums.compared = {group: tally.compacted() for group, tally in sorted(sums.compared.items())}

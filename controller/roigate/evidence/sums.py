@@ -71,6 +71,15 @@ class Part(msgspec.Struct, frozen=True, gc=False):
         return version in self.exact or version == self.window.served
 
 
+class WorstRow(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Of the rows served in a window, the one whose weighted loss is furthest from zero."""
+
+    loss: float
+    """Without its sign."""
+    id: str | None
+    """Known only where no other row's loss is of a like size."""
+
+
 class Sums(msgspec.Struct, array_like=True):
     own: dict[tuple[str, bool, float], Tally] = {}
     """Every prediction once: by its version, whether it is the one that served, and the sample rate."""
@@ -80,6 +89,8 @@ class Sums(msgspec.Struct, array_like=True):
     """Each of `own`, split up. Empty for `losses` records."""
     unversioned: float = 0.0
     """Predictions that count nowhere else, because no version is known to have served at their time."""
+    worst: WorstRow | None = None
+    """None for `losses` records, and for a loss that has an upper bound."""
 
     @property
     def labelled(self) -> float:

@@ -80,6 +80,7 @@ def read_history(app: App, tx: SqlTransaction, name: str, now: datetime) -> Hist
         late_labels=trusted.labels,
         coverage=None if withheld else tx.trusted.coverage(name, last),
         names=names,
+        outliers=trusted.outliers,
         versions=versions,
         deployments=tx.versions.deployments(name),
         jobs=tx.jobs.all(name),

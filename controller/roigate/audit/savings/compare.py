@@ -19,6 +19,7 @@ from roigate.audit.savings.results import NOT_IN_CHARGE, ModelSavings
 from roigate.audit.summary import NO_PRICE
 from roigate.domain.calendar import ORIGIN, window_of, window_start
 from roigate.domain.formatting import counted
+from roigate.domain.labels import describe_outliers
 
 MIN_WINDOWS = 2 * SMOOTHING_WINDOWS + 1
 """With fewer, nothing tells how much the loss varies, so a difference has no range."""
@@ -207,6 +208,8 @@ def _notes(history: History, start: datetime, margin_usd: float) -> Iterator[str
     length = history.settings.window
     if unlabelled := len(_unlabelled(history, window_of(start + length / 2, length))):
         yield f"For {counted(unlabelled, 'window')} without labels, the loss is estimated from age alone."
+    if history.outliers:
+        yield describe_outliers(history.outliers, length)
     if margin_usd >= 0.01 and not any(len(window.losses) > 1 for window in history.windows):
         yield "Only the served version has losses. A `score` command or shadow rows would narrow the range."
 

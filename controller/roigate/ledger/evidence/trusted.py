@@ -1,7 +1,7 @@
-"""The windows as decisions and audits see them: without stray versions, and allowing for late labels."""
+"""The windows as decisions and audits see them: without stray or absurd rows, allowing for late labels."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from math import fsum
@@ -16,7 +16,8 @@ from roigate.evidence import strays as stray_rules
 from roigate.evidence.aliases import renamed
 from roigate.evidence.late_labels.assess import LEARNT_FROM, LabelRules, assess, may_be_filling
 from roigate.evidence.late_labels.matrix import Matrix, WindowMatrices
-from roigate.evidence.sums import Sums
+from roigate.evidence.outliers import NEIGHBOURS, find_outliers
+from roigate.evidence.sums import Sums, WorstRow
 from roigate.ledger.evidence.logged_names import RECENT_NAMES, logged_names
 from roigate.ledger.evidence.reader import _SHOWN, SUMS, EvidenceReader
 from roigate.ledger.schema.evidence import window_sums
@@ -61,15 +62,17 @@ class TrustedEvidence:
             return stray_rules.without_strays(found, names), len(found) == count
 
         spare = len(names.strays) + len(names.early)
-        due, more = read(None if limit is None else max(limit, stray_rules.NEARBY) + spare)
+        due, more = read(None if limit is None else limit + NEIGHBOURS + spare)
         if limit is not None and more and may_be_filling(due, rules):
             due, _ = read(rules.max_wait + max(limit, LEARNT_FROM))
-        used, labels = assess(due, partial(self._matrices, model, {}), rules)
+        outliers = {} if rules.classes else find_outliers(due, partial(self._worst_rows, model))
+        sound = [window for window in due if window.index not in outliers]
+        used, labels = assess(sound, partial(self._matrices, model, {}), rules)
         used, newest = used if limit is None else used[-limit:], stray_rules.newest_with_traffic(due)
         if names.aliases:
             used = [renamed(window, names.aliases) for window in used]
             newest = newest and renamed(newest, names.aliases)
-        return TrustedWindows(windows=used, labels=labels, newest=newest, names=names)
+        return TrustedWindows(windows=used, labels=labels, newest=newest, names=names, outliers=outliers)
 
     def coverage(self, model: str, last: int, windows: int | None = None) -> float | None:
         """The share of rows that has a label, in the latest `windows` with labels and all that have none."""
@@ -86,12 +89,18 @@ class TrustedEvidence:
         self, model: str, known: dict[int, WindowMatrices | None], windows: Sequence[Window]
     ) -> dict[int, WindowMatrices]:
         wanted = {window.index: window for window in windows if window.index not in known}
-        numbers = list(wanted)
+        for number, sums in self._sums(model, list(wanted)):
+            known[number] = matrices_of(sums, wanted[number])
+        return {window.index: found for window in windows if (found := known.get(window.index))}
+
+    def _worst_rows(self, model: str, numbers: Sequence[int]) -> dict[int, WorstRow]:
+        return {number: sums.worst for number, sums in self._sums(model, numbers) if sums.worst}
+
+    def _sums(self, model: str, numbers: Sequence[int]) -> Iterator[tuple[int, Sums]]:
         for start in range(0, len(numbers), _AT_ONCE):
             parameters = {"model": model, "numbers": numbers[start : start + _AT_ONCE]}
             for number, packed in self._connection.execute(_NAMED, parameters):
-                known[number] = matrices_of(SUMS.decode(packed).fullest, wanted[number])
-        return {window.index: found for window in windows if (found := known.get(window.index))}
+                yield number, SUMS.decode(packed).fullest
 
 
 def matrices_of(sums: Sums, window: Window) -> WindowMatrices | None:

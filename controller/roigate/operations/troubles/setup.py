@@ -9,7 +9,7 @@ from roigate.control.observe import Observation
 from roigate.domain.calendar import last_due_window, window_of
 from roigate.domain.formatting import counted
 from roigate.domain.jobs import Quote
-from roigate.domain.labels import describe_aliases, describe_early, describe_strays
+from roigate.domain.labels import describe_aliases, describe_early, describe_outliers, describe_strays
 from roigate.domain.settings.model import ModelSettings
 from roigate.ledger.transaction import SqlTransaction
 from roigate.operations.troubles.trouble import Severity, Trouble, sentence
@@ -88,6 +88,9 @@ def of_evidence(
         yield SetupWarning("few-labels", "Few rows have a label", describe_coverage(coverage), labels)
     if late.note and (late.unfair or not late.corrected):
         yield SetupWarning("late-labels", "Labels are late", late.note, labels)
+    if seen.outliers:
+        cause, _, mend = describe_outliers(seen.outliers, settings.window).rpartition(". ")
+        yield SetupWarning("absurd-loss", "A row has an absurd loss", f"{cause}.", mend)
     if seen.names.strays:
         cause, _, mend = describe_strays(seen.names.strays).rpartition(". ")
         yield SetupWarning("stray-versions", "Records name a stray version", f"{cause}.", mend, "note")
