@@ -10,7 +10,7 @@ from roigate.domain.calendar import ORIGIN, window_of, window_start
 from roigate.evidence.strays import NEARBY, first_real_window
 from roigate.ledger.evidence.rows.days import Days
 from roigate.ledger.evidence.sums import StoredSums
-from roigate.ledger.repositories.version_starts import Start, read_starts, write_starts
+from roigate.ledger.repositories.version_starts import VersionStart, read_starts, write_starts
 from roigate.ledger.schema.control import versions
 
 _SIGHTINGS = select(versions.c.name, versions.c.seen_at, versions.c.seen_serving_at).where(
@@ -52,8 +52,8 @@ class EarlyRows:
             yield from self._connection.execute(_SIGHTINGS, some).all()
 
     def _start(
-        self, name: str, serving: bool, time: datetime, known: Start | None, *, of_row: bool
-    ) -> Start | None:
+        self, name: str, serving: bool, time: datetime, known: VersionStart | None, *, of_row: bool
+    ) -> VersionStart | None:
         """Unless it is `of_row`, the time may be the one that a registry gives."""
         first = window_of(time, self._window)
         logged = self._sums.rows_of(name, serving, first)
@@ -73,4 +73,4 @@ class EarlyRows:
         if real is None:
             return None
         final_from = None if last is None else window_start(last + 1, self._window)
-        return Start(name, serving, time, window_start(real, self._window), final_from)
+        return VersionStart(name, serving, time, window_start(real, self._window), final_from)

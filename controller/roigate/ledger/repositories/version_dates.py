@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from roigate.domain.state import Deployment
-from roigate.ledger.repositories.version_starts import Start
+from roigate.ledger.repositories.version_starts import VersionStart
 
 
 class VersionDates(NamedTuple):
@@ -25,7 +25,7 @@ def version_dates(
     rows: Sequence[Row[Any]],
     deployments: Sequence[Deployment],
     window: timedelta,
-    starts: Mapping[tuple[str, bool], Start],
+    starts: Mapping[tuple[str, bool], VersionStart],
 ) -> Iterator[VersionDates]:
     """For each row of `versions`. The deployments are in order of time.
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from roigate.ledger.repositories.metadata import Metadata
 
 
-class Start(msgspec.Struct, frozen=True, array_like=True):
+class VersionStart(msgspec.Struct, frozen=True, array_like=True):
     version: str
     serving: bool
     """Whether this is about its served rows alone, or its shadow rows too."""
@@ -20,14 +20,14 @@ class Start(msgspec.Struct, frozen=True, array_like=True):
     """Rows from this time on have no bearing on it."""
 
 
-_STARTS = msgspec.json.Decoder(list[Start])
+_STARTS = msgspec.json.Decoder(list[VersionStart])
 
 
-def read_starts(connection: Connection, stream: int | None) -> dict[tuple[str, bool], Start]:
+def read_starts(connection: Connection, stream: int | None) -> dict[tuple[str, bool], VersionStart]:
     """By `version` and `serving`."""
     stored = None if stream is None else Metadata(connection).get(f"version_starts.{stream}")
     return {(each.version, each.serving): each for each in _STARTS.decode(stored or "[]")}
 
 
-def write_starts(connection: Connection, stream: int, starts: Sequence[Start]) -> None:
+def write_starts(connection: Connection, stream: int, starts: Sequence[VersionStart]) -> None:
     Metadata(connection).set(f"version_starts.{stream}", msgspec.json.encode(starts).decode())
