@@ -1,10 +1,12 @@
-"""A loss plugin that cannot be loaded holds its own model, and no other."""
+"""A loss plugin that cannot be loaded, or that hangs, holds its own model, and no other."""
 
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from roigate.domain.errors import InputError, TemporaryError
+from roigate.domain.records import Label, Prediction
 from roigate.operations.audit import audit_fleet
 from roigate.operations.check import check_config
 from roigate.plugins import loss_loader
@@ -74,6 +76,67 @@ def test_an_import_that_hangs_is_waited_for_once(site, tmp_path, monkeypatch, re
         else:
             (tmp_path / "own.py.go").touch()
         until(lambda: loop.once() and not held())
+
+
+ON_777 = """
+import os
+def loss(p, l):
+    while (l == 777).any():
+        %s
+    return abs(p - l)
+"""
+
+
+def label(s, model, value):
+    s.app.ingestor.put(model, "predictions", [Prediction("a", s.now - DAY, "v1", 3.0)], s.now)
+    s.app.ingestor.put(model, "labels", [Label("a", value)], s.now)
+    return s.status(model).versions[0].loss
+
+
+@pytest.mark.parametrize(("body", "cause"), [("pass", "timed out after 1 s"), ("os._exit(3)", "crashed")])
+def test_a_plugin_that_hangs_on_one_models_rows_stops_no_other(site, tmp_path, body, cause):
+    (tmp_path / "own.py").write_text(ON_777 % body)
+    own = [model_table(name, more='loss = "./own.py"') for name in ("broken", "sound")]
+    s = site('policy_timeout = "1s"\n' + "".join(own))
+    with closing(loop_of(s)) as loop:
+        with pytest.raises(TemporaryError, match=cause):
+            label(s, "broken", 777.0)
+        assert label(s, "sound", 10.0) == 7
+        loop.once()
+        assert [name for name, kind in s.alerts() if kind == "loss-error"] == ["broken"]
+        assert cause in s.alerts()["broken", "loss-error"]
+        assert label(s, "broken", 8.0) == 5
+        loop.once()
+        assert ("broken", "loss-error") not in s.alerts()
+
+
+def test_a_sender_that_keeps_trying_is_not_waited_for_each_time(site, tmp_path):
+    (tmp_path / "own.py").write_text(ON_777 % "os._exit(3)")
+    s = site(model_table(more='loss = "./own.py"'))
+    for cause in ("^the loss ./own.py crashed", "^the loss ./own.py crashed", "was not asked"):
+        with pytest.raises(TemporaryError, match=cause):
+            label(s, "demand", 777.0)
+
+
+def test_a_replaced_process_does_not_run_an_edited_file_under_the_old_definition(site, tmp_path):
+    (tmp_path / "own.py").write_text(ON_777 % "os._exit(3)")
+    s = site(model_table(more='loss = "./own.py"'))
+    with pytest.raises(TemporaryError):
+        label(s, "demand", 777.0)
+    (tmp_path / "own.py").write_text("def loss(p, l): return (p - l) ** 2")
+    with pytest.raises(TemporaryError, match="reload the daemon"):
+        label(s, "demand", 8.0)
+    s.restart()
+    s.app.ingestor.recompute("demand", s.now)
+    assert label(s, "demand", 8.0) == 25
+
+
+def test_a_large_load_has_the_timeout_for_each_part(site, tmp_path):
+    slow = "import time\ndef loss(p, l):\n    time.sleep(len(p) / 50_000)\n    return abs(p - l)"
+    (tmp_path / "own.py").write_text(slow)
+    s = site('policy_timeout = "1s"\n' + model_table(more='loss = "./own.py"'))
+    labels = np.arange(65_000.0)
+    assert (s.app.evidence_rules["demand"].loss(3 * labels, labels) == 2 * labels).all()
 
 
 def test_a_missing_policy_file_holds_only_its_own_model_too(site):

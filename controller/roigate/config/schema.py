@@ -69,7 +69,8 @@ class Config(BaseModel):
         Path("roigate-work"), description="Local jobs' logs and artifacts, and caches."
     )
     policy_timeout: PositiveDuration = Field(
-        timedelta(seconds=5), description="How long a plugin may think about one model."
+        timedelta(seconds=5),
+        description="How long a policy plugin may take over one model, or a loss plugin over 10,000 rows.",
     )
     retention: Duration = Field(
         timedelta(days=400), description="How long decisions, jobs and closed incidents are kept."

@@ -190,16 +190,18 @@ class Loop:
 
 
 def _report_broken_losses(app: App, now: datetime) -> set[str]:
-    """Returns their models."""
+    """Returns the models whose loss cannot be loaded."""
     rules = app.evidence_rules
     rules.retry_broken()
     broken = {
         name: f"The model is held: {fault}" for name in app.config.models if (fault := rules.fault(name))
     }
+    hung = {name: f"Its records wait for {hang}" for name in app.config.models if (hang := rules.hang(name))}
+    troubles = hung | broken
     with app.ledger.read() as tx:
         standing = {each.subject: each.message for each in tx.incidents.open() if each.kind == "loss-error"}
-    if standing != broken:
+    if standing != troubles:
         with app.ledger.write() as tx:
-            for name in standing.keys() | broken.keys():
-                tx.incidents.report(name, {"loss-error": broken.get(name)}, now)
+            for name in standing.keys() | troubles.keys():
+                tx.incidents.report(name, {"loss-error": troubles.get(name)}, now)
     return set(broken)

@@ -14,7 +14,7 @@ class TemporaryError(RoigateError):
 
 
 class BrokenLossError(InputError, TemporaryError):
-    """A model's loss plugin cannot be loaded. Its records are not at fault, and can be sent again."""
+    """A model's loss plugin cannot be loaded, hangs or crashes. Its records can be sent again."""
 
 
 class LedgerError(TemporaryError):

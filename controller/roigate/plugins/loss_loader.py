@@ -7,35 +7,51 @@ from pathlib import Path
 from roigate.domain.errors import InputError
 from roigate.domain.settings.loss import LossOptions
 from roigate.evidence.losses import BUILT_IN, Loss
-from roigate.plugins.losses import load_loss
+from roigate.plugins.loss_process import LossProcess
+from roigate.plugins.losses import load_loss, source_hash
+from roigate.plugins.process import PluginProcess
 
 LOAD_SECONDS = 20.0
 
 
 class LossLoader:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, timeout_seconds: float) -> None:
+        self._folder, self._timeout_seconds = folder, timeout_seconds
         self._attempts: dict[tuple[str, str], _LoadAttempt] = {}
         self._lock = threading.Lock()
 
-    def load(self, name: str, options: LossOptions) -> Loss | str:
-        """The loss, or why it cannot be loaded."""
+    def load(self, name: str, options: LossOptions, model: str) -> Loss:
+        """Raises InputError."""
+        if name in BUILT_IN:
+            return load_loss(name, options)
         key = name, options.model_dump_json()
         with self._lock:
             if key not in self._attempts:
                 # It would hang with other options too, and each wait would hold up the fleet.
                 if any(each.name == name and each.hangs() for each in self._attempts.values()):
-                    return _still_loading(name)
-                self._attempts[key] = _LoadAttempt(name, options, self._folder)
+                    raise InputError(_still_loading(name))
+                process = PluginProcess(self._timeout_seconds, LOAD_SECONDS, show_output=False)
+                self._attempts[key] = _LoadAttempt(name, LossProcess(name, options, self._folder, process))
             attempt = self._attempts[key]
-        return attempt.wait()
+        if fault := attempt.wait():
+            raise InputError(fault)
+        return attempt.plugin.loss(model)
+
+    def hang(self, model: str) -> str | None:
+        with self._lock:
+            return next(filter(None, (each.plugin.hang(model) for each in self._attempts.values())), None)
 
     def retry_broken(self) -> None:
         """One that still hangs is left to finish, unless its file has been edited."""
         with self._lock:
             for key, attempt in list(self._attempts.items()):
-                if attempt.is_edited() if attempt.is_running() else isinstance(attempt.result, str):
-                    del self._attempts[key]
+                if attempt.is_edited(self._folder) if attempt.is_running() else attempt.fault:
+                    self._attempts.pop(key).plugin.close()
+
+    def close(self) -> None:
+        with self._lock:
+            for attempt in self._attempts.values():
+                attempt.plugin.close()
 
 
 def _still_loading(name: str) -> str:
@@ -43,21 +59,17 @@ def _still_loading(name: str) -> str:
 
 
 class _LoadAttempt:
-    """A plugin loads in a thread, not a child process, since its function is called on arrays here."""
+    """A thread waits for the plugin's process, so that only the first tick waits for a slow import."""
 
-    def __init__(self, name: str, options: LossOptions, folder: Path) -> None:
-        self.name = name
-        self.result: Loss | str = _still_loading(name)
-        self._file, self._deadline = folder / name, time.monotonic() + LOAD_SECONDS
-        self._code, self._done = self._read(), threading.Event()
-        if name in BUILT_IN:
-            self._load(options, folder)
-        else:
-            threading.Thread(target=self._load, args=(options, folder), name=name, daemon=True).start()
+    def __init__(self, name: str, plugin: LossProcess) -> None:
+        self.name, self.plugin = name, plugin
+        self.fault: str | None = _still_loading(name)
+        self._deadline, self._done = time.monotonic() + LOAD_SECONDS, threading.Event()
+        threading.Thread(target=self._load, name=name, daemon=True).start()
 
-    def wait(self) -> Loss | str:
+    def wait(self) -> str | None:
         self._done.wait(max(self._deadline - time.monotonic(), 0))
-        return self.result
+        return self.fault
 
     def is_running(self) -> bool:
         return not self._done.is_set()
@@ -65,19 +77,14 @@ class _LoadAttempt:
     def hangs(self) -> bool:
         return self.is_running() and time.monotonic() >= self._deadline
 
-    def is_edited(self) -> bool:
-        return self._read() != self._code
+    def is_edited(self, folder: Path) -> bool:
+        return source_hash(self.name, folder) != self.plugin.source
 
-    def _read(self) -> bytes | None:
+    def _load(self) -> None:
         try:
-            return self._file.read_bytes() if self.name.endswith(".py") else None
-        except (OSError, ValueError):
-            return None
-
-    def _load(self, options: LossOptions, folder: Path) -> None:
-        try:
-            self.result = load_loss(self.name, options, folder)
-        except (InputError, OSError) as error:
-            self.result = str(error)
+            self.plugin.load()
+            self.fault = None
+        except InputError as error:
+            self.fault = str(error)
         finally:
             self._done.set()

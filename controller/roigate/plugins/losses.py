@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from roigate.domain.errors import InputError
 from roigate.domain.records import MAX_NUMBER
 from roigate.domain.settings.loss import LOSS_PLUGINS, LossOptions
-from roigate.evidence.losses import BUILT_IN, Floats, Loss, any_value, make_loss
+from roigate.evidence.losses import BUILT_IN, Floats, Loss, Rule, any_value, make_loss
 
 _PROBES = (
     ([0.9, 0.2, 0.6, 0.35, 0.7], [1.0, 0.0, 0.0, 1.0, 1.0]),
@@ -68,8 +68,19 @@ def load_loss(name: str, options: LossOptions | None = None, folder: Path = Path
             raise
         except InputError:
             continue  # It may be meant for other values, and is checked again on the real ones.
-    source = hashlib.sha256((folder / name).read_bytes()).hexdigest() if name.endswith(".py") else ""
+    return plugin_loss(name, rule, options, source_hash(name, folder))
+
+
+def plugin_loss(name: str, rule: Rule, options: LossOptions, source: str) -> Loss:
     return Loss(name, rule, any_value, any_value, options, source, kind="plugin")
+
+
+def source_hash(name: str, folder: Path) -> str:
+    """Empty unless the loss is a file that can be read."""
+    try:
+        return hashlib.sha256((folder / name).read_bytes()).hexdigest() if name.endswith(".py") else ""
+    except (OSError, ValueError):
+        return ""
 
 
 def _plugin(name: str, folder: Path) -> Callable[..., Any] | None:

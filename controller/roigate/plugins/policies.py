@@ -5,16 +5,17 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points, version
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from roigate.domain.errors import InputError
-from roigate_policies import Policy
+from roigate.domain.errors import InputError, PolicyError
+from roigate_policies import Policy, Proposal, Snapshot, State
 from roigate_policies.registry import BUILT_INS, built_in_kind
 from roigate_policies.specs import Spec, configured, parse_spec
+from roigate_policies.vetting import vetted
 
 ENTRY_POINT_GROUP = "roigate.policies"
 
@@ -31,6 +32,22 @@ def load_policy(spec: str, base: Path) -> Policy:
         raise InputError(f"policy {spec!r}: {error}") from error
     except Exception as error:
         raise InputError(f"policy {spec!r} could not be set up: {describe(error)}") from error
+
+
+def vetted_policy(spec: str, base: Path) -> Callable[[Snapshot, State], Proposal]:
+    """Its `propose`, in which whatever goes wrong is a PolicyError."""
+    return partial(_vetted_proposal, spec, load_policy(spec, base))
+
+
+def _vetted_proposal(spec: str, policy: Policy, snapshot: Snapshot, state: State) -> Proposal:
+    try:
+        proposal = policy.propose(snapshot, state)
+    except (Exception, SystemExit) as error:
+        raise PolicyError(f"policy {spec!r} raised {describe(error)}") from error
+    try:
+        return vetted(proposal, snapshot)
+    except ValueError as error:
+        raise PolicyError(f"policy {spec!r} returned nonsense: {error}") from error
 
 
 def read_spec(spec: str) -> Spec:

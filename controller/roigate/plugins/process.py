@@ -6,14 +6,11 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from typing import Any
 
-from roigate.domain.errors import PolicyError, RoigateError
-from roigate.plugins.policies import describe, load_policy
-from roigate_policies import Policy, Proposal, Snapshot, State
-from roigate_policies.vetting import vetted
+from roigate.domain.errors import RoigateError
 
 # Its input closes when the daemon ends, even by SIGKILL, and it then kills its own process group.
 # A thread in the child could not do this while a plugin holds the interpreter's lock.
@@ -21,27 +18,13 @@ _WATCHDOG = ["/bin/sh", "-c", "read line; kill -s KILL 0"]
 
 
 class ProcessLost(Exception):
-    """The child hung or died. The message continues a sentence about the policy."""
-
-
-def vetted_proposal(spec: str, policy: Policy, snapshot: Snapshot, state: State) -> Proposal:
-    try:
-        proposal = policy.propose(snapshot, state)
-    except (Exception, SystemExit) as error:
-        raise PolicyError(f"policy {spec!r} raised {describe(error)}") from error
-    try:
-        return vetted(proposal, snapshot)
-    except ValueError as error:
-        raise PolicyError(f"policy {spec!r} returned nonsense: {error}") from error
+    """The child hung or died. The message continues a sentence about the plugin."""
 
 
 class PluginProcess:
     """The daemon's end. The child starts on first use, and again after it was lost."""
 
-    def __init__(
-        self, base: Path, timeout_seconds: float, load_timeout_seconds: float, show_output: bool
-    ) -> None:
-        self._base = base
+    def __init__(self, timeout_seconds: float, load_timeout_seconds: float, show_output: bool) -> None:
         self._timeout_seconds = timeout_seconds
         self._load_timeout_seconds = load_timeout_seconds
         self._output = 2 if show_output else subprocess.DEVNULL
@@ -49,18 +32,23 @@ class PluginProcess:
         self._child: subprocess.Popen[bytes] | None = None
         self._loaded: set[str] = set()
 
-    def load(self, spec: str) -> None:
+    def load(self, spec: str, make: Callable[[], Callable[..., object]], *, patient: bool = False) -> None:
+        """The child runs `make` once, and keeps the function that it returns. If `patient`, however slow."""
         if self._child is None or self._child.poll() is not None:
             self.stop()
             self._start()
         if spec not in self._loaded:
-            self._ask((spec, None), self._load_timeout_seconds, "loading")
+            self._ask((spec, make), None if patient else self._load_timeout_seconds, "loading")
             self._loaded.add(spec)
 
-    def propose(self, spec: str, snapshot: Snapshot, state: State) -> Proposal:
-        self.load(spec)
-        proposal: Proposal = self._ask((spec, (snapshot, dict(state))), self._timeout_seconds, "deciding")
-        return proposal
+    def call(self, spec: str, arguments: tuple[object, ...], doing: str) -> Any:
+        """What the loaded function returns."""
+        return self._ask((spec, arguments), self._timeout_seconds, doing)
+
+    def interrupt(self) -> None:
+        """From another thread. The one that waits for the child then finds it lost."""
+        if child := self._child:
+            child.kill()
 
     def stop(self) -> None:
         self._running.close()
@@ -77,7 +65,7 @@ class PluginProcess:
                 watchdog = enter(subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0))
                 # -P: a user's random.py in the working folder must not stand in for Python's.
                 child = subprocess.Popen(
-                    [sys.executable, "-P", "-u", "-m", __name__, str(theirs.fileno()), str(self._base)],
+                    [sys.executable, "-P", "-u", "-m", __name__, str(theirs.fileno())],
                     stdin=subprocess.DEVNULL,
                     stdout=self._output,
                     stderr=self._output,
@@ -91,7 +79,7 @@ class PluginProcess:
         self._running.callback(child.kill)
         self._running.callback(_kill_group, watchdog.pid)
 
-    def _ask(self, request: object, timeout_seconds: float, doing: str) -> Any:
+    def _ask(self, request: object, timeout_seconds: float | None, doing: str) -> Any:
         child = self._child
         self._socket.settimeout(timeout_seconds)
         try:
@@ -115,22 +103,22 @@ def _kill_group(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
-def _serve(connection: socket.socket, base: Path) -> None:
+def _serve(connection: socket.socket) -> None:
     connection.set_inheritable(False)
     requests = connection.makefile("rb")
-    policies: dict[str, Policy] = {}
+    functions: dict[str, Callable[..., object]] = {}
     while requests.peek():
-        spec, arguments = pickle.load(requests)
+        spec, request = pickle.load(requests)
         reply: object = None
         try:
-            if arguments is None:
-                policies[spec] = load_policy(spec, base)
+            if callable(request):
+                functions[spec] = request()
             else:
-                reply = vetted_proposal(spec, policies[spec], *arguments)
+                reply = functions[spec](*request)
         except RoigateError as error:
             reply = error
         connection.sendall(pickle.dumps(reply))
 
 
 if __name__ == "__main__":
-    _serve(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]))
+    _serve(socket.socket(fileno=int(sys.argv[1])))

@@ -1,62 +1,25 @@
-"""Runs plugins where they cannot hang or crash the daemon. It contains accidents, not attacks."""
+"""Runs policy plugins where they cannot hang or crash the daemon. It contains accidents, not attacks."""
 
 import threading
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from roigate.domain.errors import InputError, PolicyError
-from roigate.plugins.policies import fingerprint, load_policy, read_spec
+from roigate.plugins.breaker import Breaker
+from roigate.plugins.policies import fingerprint, load_policy, read_spec, vetted_policy
 from roigate.plugins.process import PluginProcess, ProcessLost
 from roigate_policies import Proposal, Snapshot, State
 from roigate_policies.registry import BUILT_INS
 from roigate_policies.rehearsal import Propose
-
-ROUND = timedelta(seconds=50)
-"""Decisions this close together count as one tick."""
-NEW_SUSPECTS_PER_ROUND = 2
-
-
-@dataclass
-class _Breaker:
-    """Bounds what one plugin can waste in a tick: two hangs on new models, and one on a known one.
-
-    Models that it has hung on take turns at that one try, so they never crowd out the healthy ones.
-    """
-
-    started: datetime | None = None
-    suspects: set[str] = field(default_factory=set)
-    had_turn: set[str] = field(default_factory=set)
-    new_suspects: int = 0
-    turn_used: bool = False
-    cause: str = ""
-
-    def allows(self, model: str, now: datetime) -> bool:
-        if self.started is None or abs(now - self.started) >= ROUND:
-            if not self.turn_used or self.had_turn >= self.suspects:
-                self.had_turn.clear()
-            self.started, self.new_suspects, self.turn_used = now, 0, False
-        if model in self.suspects:
-            return not self.turn_used and model not in self.had_turn
-        return self.new_suspects < NEW_SUSPECTS_PER_ROUND
-
-    def lost(self, model: str, cause: str) -> None:
-        self.cause = f"on model {model} it {cause}"
-        if model in self.suspects:
-            self.turn_used = True
-            self.had_turn.add(model)
-        else:
-            self.new_suspects += 1
-            self.suspects.add(model)
 
 
 @dataclass
 class _Plugin:
     code: str
     process: PluginProcess
-    breaker: _Breaker = field(default_factory=_Breaker)
+    breaker: Breaker = field(default_factory=Breaker)
 
 
 class Sandbox:
@@ -72,9 +35,7 @@ class Sandbox:
     ) -> None:
         """What a plugin prints is dropped, or with `show_output` sent to standard error."""
         self._base = base.resolve()
-        self._new_process = partial(
-            PluginProcess, self._base, timeout_seconds, load_timeout_seconds, show_output
-        )
+        self._new_process = partial(PluginProcess, timeout_seconds, load_timeout_seconds, show_output)
         self._plugins: dict[str, _Plugin] = {}
         self._lock = threading.Lock()
 
@@ -93,7 +54,7 @@ class Sandbox:
             return
         with self._lock:
             try:
-                self._plugin(spec, name).process.load(spec)
+                self._plugin(spec, name).process.load(spec, partial(vetted_policy, spec, self._base))
             except ProcessLost as error:
                 raise InputError(f"policy {spec!r} {error}") from error
 
@@ -112,15 +73,13 @@ class Sandbox:
         with self._lock:
             try:
                 plugin = self._plugin(spec, name)
-                if not plugin.breaker.allows(snapshot.model, snapshot.now):
-                    raise PolicyError(f"policy {spec!r} was not asked this time: {plugin.breaker.cause}")
-                proposal = plugin.process.propose(spec, snapshot, state)
+                with plugin.breaker.asking(snapshot.model, snapshot.now):
+                    plugin.process.load(spec, partial(vetted_policy, spec, self._base))
+                    proposal: Proposal = plugin.process.call(spec, (snapshot, dict(state)), "deciding")
             except InputError as error:
                 raise PolicyError(str(error)) from error
             except ProcessLost as error:
-                plugin.breaker.lost(snapshot.model, str(error))
                 raise PolicyError(f"policy {spec!r} {error}") from error
-            plugin.breaker.suspects.discard(snapshot.model)
             return proposal
 
     def _plugin(self, spec: str, name: str) -> _Plugin:

@@ -167,6 +167,8 @@ class App:
         self.closed = True
         if "sandbox" in vars(self):
             self.sandbox.close()
+        if "evidence_rules" in vars(self):
+            self.evidence_rules.close()
         if "ledger" in vars(self) and not keep_ledger:
             self.ledger.close()
 

@@ -18,14 +18,16 @@ class RulesByModel(Mapping[str, EvidenceRules]):
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._losses = LossLoader(config.folder)
+        self._losses = LossLoader(config.folder, config.policy_timeout.total_seconds())
         self._rules: dict[str, EvidenceRules] = {}
 
     def __getitem__(self, name: str) -> EvidenceRules:
         if name not in self._rules:
             model = self._config.models[name]
-            if isinstance(loss := self._losses.load(model.loss, model.loss_options), str):
-                raise BrokenLossError(f"{self._config.path.name}: models.{name}.loss: {loss}")
+            try:
+                loss = self._losses.load(model.loss, model.loss_options, name)
+            except InputError as error:
+                raise BrokenLossError(f"{self._config.path.name}: models.{name}.loss: {error}") from None
             try:
                 self._rules[name] = _rules(model, loss)
             except InputError as error:
@@ -47,6 +49,13 @@ class RulesByModel(Mapping[str, EvidenceRules]):
         except BrokenLossError as error:
             return str(error)
         return None
+
+    def hang(self, name: str) -> str | None:
+        """What went wrong, if the model's plugin hung or crashed when it last had its rows."""
+        return self._losses.hang(name)
+
+    def close(self) -> None:
+        self._losses.close()
 
     def retry_broken(self) -> None:
         """So that a daemon notices when a plugin is mended."""
