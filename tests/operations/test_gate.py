@@ -81,9 +81,19 @@ def test_a_start_just_before_the_slot_belongs_to_it(start):
     assert early.reason == "age=14 wait=7.01 due=True"
 
 
-def test_a_retry_that_names_its_slot_is_free_after_the_next_slot_too(start):
-    site = start(config(more='schedule = "0 * * * *"', value=""))
-    assert ask(site).job_id == ask(site, 1.5 * HOUR, scheduled=MONDAY).job_id
+@pytest.mark.parametrize(
+    ("later", "booked_usd"), [(3 * DAY, 40), (WEEK + HOUR, 40), (13 * DAY, 40), (WEEK, 80), (15 * DAY, 80)]
+)
+def test_a_retry_that_names_its_slot_is_free_until_the_slot_after_next(start, later, booked_usd):
+    site = start(config(value=""))
+    assert ask(site).train and ask(site, later, scheduled=MONDAY).train
+    assert site.status().month_usd == booked_usd
+
+
+def test_a_slot_that_is_always_named_late_gets_one_free_run_at_most(start):
+    site = start(config(value=""))
+    assert all(ask(site, later, scheduled=MONDAY).train for later in (HOUR, WEEK, WEEK, WEEK, WEEK))
+    assert site.status().month_usd == 4 * 40
 
 
 @pytest.mark.parametrize("more", ['schedule = "0 3 * * 1"', ""])

@@ -46,13 +46,20 @@ def slot_of_call(settings: ModelSettings, now: datetime, scheduled: datetime | N
     return slot if scheduled is None or (settings.slots and abs(scheduled - slot) <= JITTER) else scheduled
 
 
-def is_retry(run: Job, settings: ModelSettings, now: datetime, *, delivered: bool) -> bool:
+def is_retry(run: Job, settings: ModelSettings, now: datetime, *, delivered: bool, late: bool) -> bool:
     """Whether another call in the slot of a booked run can be that run again, and so costs nothing more."""
-    return not delivered and now < finish_time(run, settings)
+    return not delivered and (late or now < finish_time(run, settings))
+
+
+def may_retry_late(answer: GateResult, settings: ModelSettings, now: datetime) -> bool:
+    """A call that names its slot may, until the slot after next. One that starts on schedule is a new run."""
+    present = slot_of(settings, now)[0]
+    on_schedule = settings.slots is not None and present > answer.slot and now - present <= JITTER
+    return answer.in_place_of is None and not on_schedule and now < slot_of(settings, answer.next_slot)[1]
 
 
 def has_lapsed(answer: GateResult, settings: ModelSettings, now: datetime) -> bool:
-    """An answer is given for the time until the next slot. Naming its slot later does not prolong it."""
+    """An answer is given for the time until the next slot."""
     present = slot_of(settings, now)[0]
     return present > answer.slot and max(present, now + JITTER) >= answer.next_slot
 

@@ -21,6 +21,7 @@ from roigate.control.gate import (
     gate_troubles,
     has_lapsed,
     is_retry,
+    may_retry_late,
     slot_of,
     slot_of_call,
     standing,
@@ -110,7 +111,7 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
             follow_quietly(app.ledger, name, settings, now)
         if settings.tables:
             app.tables.sync_if_due(name, now)
-        return _answer(app, name, slot, now)
+        return _answer(app, name, slot, now, named=scheduled is not None)
     except DormantError as error:
         # Not an error, since a pipeline trains when its gate fails.
         return GateResult(
@@ -125,7 +126,7 @@ def ask_gate(app: App, name: str, now: datetime, scheduled: datetime | None = No
         )
 
 
-def _answer(app: App, name: str, asked: datetime, now: datetime) -> GateResult:
+def _answer(app: App, name: str, asked: datetime, now: datetime, *, named: bool) -> GateResult:
     settings, binding, controller = app.config.models[name], not app.config.dry_run, app.controller
     for _ in range(_ATTEMPTS):
         with app.ledger.read() as tx:
@@ -133,9 +134,10 @@ def _answer(app: App, name: str, asked: datetime, now: datetime) -> GateResult:
             earlier = stored = _last_answer(tx, name, settings, asked, now)
             run = tx.jobs.get(earlier.job_id) if earlier and earlier.job_id else None
             delivered = run is not None and _has_delivered(tx, run)
-            retry = run if run and is_retry(run, settings, now, delivered=delivered) else None
+            late = named and earlier is not None and may_retry_late(earlier, settings, now)
+            retry = run if run and is_retry(run, settings, now, delivered=delivered, late=late) else None
             slot = earlier.slot if earlier else asked
-            if earlier and not retry and has_lapsed(earlier, settings, now):
+            if earlier and not (retry if run else late) and has_lapsed(earlier, settings, now):
                 # The old answer stays on record, for the audit and the savings.
                 slot, earlier, run = now, None, None
             before = tx.gate_answers.slot_before(name, slot)
