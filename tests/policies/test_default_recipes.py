@@ -39,9 +39,7 @@ def test_it_gives_up_a_cheaper_recipe_that_is_poor(host):
 
 @each_set_up
 def test_of_two_equal_recipes_it_takes_the_cheaper(host):
-    # Without scores it cannot rule out a small difference in loss, so only a larger one in price decides.
-    dearer_usd = 100.0 if "scoring_usd" in host else 25.0
-    made = picks(play({"plain": dearer_usd, "small": 10.0}, {}, **host))
+    made = picks(play({"plain": 25.0, "small": 10.0}, {}, **host))
     assert made.count("small") >= 0.8 * len(made)
 
 

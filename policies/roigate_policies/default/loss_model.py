@@ -24,8 +24,10 @@ BEYOND_DOUBT = 3
 _SLOPE_CORRELATION = 0.8
 _LATEST_VERSIONS = 13
 _MIN_COMPARED = 3
-_RECIPE_STEP_WEIGHT = 0.1
-"""Without scores, a step in loss as another recipe takes over counts little: it may all be due to age."""
+_TAKEOVER_WEIGHT = 0.25
+"""Of each window after a change of recipe. They share one version and one baseline, so each tells little."""
+_MIN_OTHER_RECIPES = 0.1
+"""Their share of the recent windows, below which a change of recipe is past."""
 _PRIOR_VOLATILITY = 2.0
 """Counts as one window. It is high so that a model is explored before it is believed to be stable."""
 
@@ -110,11 +112,8 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
     total_sd = deviation(float(moments[-1, -1]), compared, prior_windows)
     normal, comparisons = moments, compared
     if (alone := (seen.counts[1:] == 1).nonzero()[0]).size:
-        # Where no other version was scored, the only comparison is with the window before.
-        changes = table[:, seen.served_at[alone + 1]] - table[:, seen.served_at[alone]]
-        changes[-1] = steps[alone]
-        trust = step_weights[alone] * np.where(changes[:recipes].any(axis=0), _RECIPE_STEP_WEIGHT, 1.0)
-        normal = moments + constants.prior_sd**2 * (changes * trust) @ changes.T
+        served = table[:, seen.served_at]
+        normal = moments + constants.prior_sd**2 * _unscored_moments(served, seen, steps, step_weights, alone)
         comparisons += float(step_weights[alone].sum())
 
     # The priors are in units of the residual, so a model whose versions hardly differ explores little.
@@ -152,6 +151,23 @@ def fit(snapshot: Snapshot, seen: Observations, constants: Constants) -> LossMod
         last_gain=_last_gain(seen, log_loss),
         volatility=volatility,
     )
+
+
+def _unscored_moments(
+    served: Floats, seen: Observations, steps: Floats, step_weights: Floats, alone: Integers
+) -> Floats:
+    """Where no other version was scored, the only comparison is with the past. `alone` counts steps."""
+    recipes, trust = len(served) // 2, step_weights[alone]
+    changes = served[:, alone + 1] - served[:, alone]
+    changes[-1] = steps[alone]
+    moments: Floats = (changes * (trust * ~changes[:recipes].any(axis=0))) @ changes.T
+    if recipes > 1:
+        # One step is mostly noise, so a recipe's first windows are each compared with the recent mean.
+        recent = (served * seen.fast).cumsum(axis=1) / seen.fast.cumsum()
+        changes = served[:, alone + 1] - recent[:, alone]
+        taking_over = changes[:recipes].max(axis=0) > _MIN_OTHER_RECIPES
+        moments += _TAKEOVER_WEIGHT * (changes * (trust * taking_over)) @ changes.T
+    return moments
 
 
 @lru_cache

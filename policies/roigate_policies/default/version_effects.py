@@ -27,6 +27,8 @@ def version_effects(
 ) -> VersionEffects:
     """There is a residual for each measured loss. It is 0 where no other version was scored."""
     version, versions, windows = seen.version, len(seen.trained_at), len(seen.index)
+    if len(version) == windows:
+        return VersionEffects(np.zeros(versions), np.zeros(versions))
     weights = seen.each(seen.slow * (seen.counts > 1))
     weighted = weights * residuals
     sums = np.bincount(version, weighted, versions)

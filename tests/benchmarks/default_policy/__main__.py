@@ -19,16 +19,18 @@ from tests.benchmarks.default_policy.traces import PRICES, SET_UPS, WINDOWS, loa
 
 def score(traces, proposer, set_up):
     """`proposer` gives the `propose` for a stream."""
-    ratios, saved, waited, sure = [], defaultdict(list), [], []
+    costs, ratios, saved, waited, sure = [], [], defaultdict(list), [], []
     for whole in traces:
         trace = whole.cut(set_up)
         for price in PRICES:
             run, calls = trace.play(proposer(trace.stream), set_up, price)
+            costs.append(run.total_usd / trace.unit)
             ratios.append(run.total_usd / trace.oracle_usd(price))
             saved[trace.stream].append(forecasts.savings(trace, run, calls))
             waited.append(forecasts.waits(calls, run.retrains, WINDOWS))
             sure += [each.net_range_usd[0] > 0 for _, each in calls if each.retrain and each.net_range_usd]
-    figures = {"over oracle %": 100 * np.expm1(np.log(ratios).mean())}
+    # The oracle has the set-up's recipes, so only the cost compares set-ups with and without them.
+    figures = {"cost": np.exp(np.log(costs).mean()), "over oracle %": 100 * np.expm1(np.log(ratios).mean())}
     by_stream = [np.concatenate(runs) for runs in saved.values()]
     if sum(map(len, by_stream)):
         figures |= forecasts.summary(by_stream, np.concatenate(waited)) | {
@@ -54,8 +56,8 @@ def main():
     for set_up in SET_UPS:
         if set_up.recipes <= len(traces[0].loss) and set_up.name in (args.set_up or [set_up.name]):
             figures = score(traces, proposer, set_up)
-            cells = "  ".join(f"{name} {value:.3g}" for name, value in figures.items())
-            print(f"{set_up.name:24}{cells}", flush=True)
+            cells = "  ".join(f"{name} {value:.4g}" for name, value in figures.items())
+            print(f"{set_up.name:34}{cells}", flush=True)
 
 
 if __name__ == "__main__":

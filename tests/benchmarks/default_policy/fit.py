@@ -46,7 +46,7 @@ SEARCHED = {
     "pool_share": 0.5,
 }
 """Each constant's scale of search, in its logarithm or, for a forgetting factor, its log odds."""
-WEIGHTS = dict(zip(SET_UPS, (1.3, 1.0, 0.7, 0.3, 0.15, 0.15), strict=True))
+WEIGHTS = dict(zip(SET_UPS, (1.3, 1.0, 0.7, 0.3, 0.15, 0.15, 0.15, 0.1, 0.1, 0.1), strict=True))
 _PERTURBATION = 0.45
 _LEARNING_RATE = 0.08
 _MAX_DIFFERENCE = 0.25

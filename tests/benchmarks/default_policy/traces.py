@@ -35,6 +35,10 @@ SET_UPS = (
     SetUp("no scores", scoring=False),
     SetUp("weekly gate", wait_windows=7),
     SetUp("weekly gate, no scores", scoring=False, wait_windows=7),
+    SetUp("recipes, newest only", recipes=3),
+    SetUp("recipes, no scores", recipes=3, scoring=False),
+    SetUp("recipes, weekly gate", recipes=3, wait_windows=7),
+    SetUp("recipes, weekly gate, no scores", recipes=3, scoring=False, wait_windows=7),
 )
 
 
