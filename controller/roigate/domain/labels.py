@@ -74,7 +74,7 @@ class TrustedWindows:
     """The newest due window with real traffic, trusted or not. It tells what serves."""
     names: LoggedNames = field(default_factory=LoggedNames)
     outliers: Mapping[int, Outlier] = field(default_factory=dict)
-    """By index, the windows that are left out because their loss is due to a few absurd rows."""
+    """By index, the windows that are left out because their loss is due to a few absurd labels."""
 
 
 def describe_strays(names: Collection[str]) -> str:
@@ -105,11 +105,12 @@ def describe_aliases(aliases: Mapping[str, str]) -> str:
 
 
 def describe_outliers(outliers: Mapping[int, Outlier], length: timedelta) -> str:
-    row = outliers[latest := max(outliers)]
-    others = f" and {len(outliers) - 1:,} before it are" if len(outliers) > 1 else " is"
+    latest = sorted(outliers)[-5:]
+    row, listed = outliers[latest[-1]], ", ".join(when(window_start(index, length)) for index in latest)
+    more = f" and {len(outliers) - len(latest):,} earlier" * (len(outliers) > len(latest))
+    windows = f"windows of {listed} UTC{more} are" if len(outliers) > 1 else f"window of {listed} UTC is"
     return (
-        f"The window of {when(window_start(latest, length))} UTC{others} left out for an absurd loss: "
-        f"{'a row' if row.id is None else f'the row {row.id}'} has {number(row.loss)}, where a window's "
-        f"worst row usually has {number(row.usual_loss)}. Correct its label or prediction, and the window "
-        "counts again."
+        f"The {windows} left out for an absurd label: {'a row' if row.id is None else f'the row {row.id}'} "
+        f"has a loss of {number(row.loss)}, where a window's worst row usually has {number(row.usual_loss)}. "
+        "Correct the label, and its window counts again."
     )

@@ -1,4 +1,4 @@
-"""Finds windows whose loss is due to a few absurd rows, such as a sentinel in place of a label."""
+"""Finds windows whose loss is due to a few absurd labels, such as a sentinel."""
 
 from collections.abc import Callable, Mapping, Sequence
 from statistics import median
@@ -12,14 +12,15 @@ NEIGHBOURS = 16
 _MIN_NEIGHBOURS = 3
 _MIN_RISE = 1.25
 _FEW_ROWS, _FEW_SHARE = 5, 0.01
-_RARE_FACTOR, _RECURRING_FACTOR = 100, 100_000
+_RARE_LOSS, _RARE_LABEL = 100, 10
+_RECURRING = 1_000
 
 ReadWorst = Callable[[Sequence[int]], Mapping[int, WorstRow]]
 """By index, leaving out the windows that have none."""
 
 
 def find_outliers(windows: Sequence[Window], read: ReadWorst) -> dict[int, Outlier]:
-    """By index. A rise that many rows share is never among them, however large it is."""
+    """By index. An absurd prediction is the model's own loss, so it always counts."""
     means = [abs(window.loss) / window.rows for window in windows]
     raised = {}
     for place, mean in enumerate(means):
@@ -30,15 +31,19 @@ def find_outliers(windows: Sequence[Window], read: ReadWorst) -> dict[int, Outli
     found = {}
     for place, (excess, nearby) in raised.items():
         window = windows[place]
-        others = sorted(worst[index].loss for index in nearby if index in worst and index != window.index)
+        others = [worst[index] for index in nearby if index in worst and index != window.index]
         if (row := worst.get(window.index)) is None or len(others) < _MIN_NEIGHBOURS:
             continue
-        few = max(_FEW_ROWS, _FEW_SHARE * window.labelled)
-        if row.loss > _limit(others) and row.loss * few >= excess * window.labelled:
-            found[window.index] = Outlier(row.loss, median(others), row.id)
+        losses, few = [each.loss for each in others], max(_FEW_ROWS, _FEW_SHARE * window.labelled)
+        if (
+            row.largest_label > _RARE_LABEL * _high([each.largest_label for each in others]) > 0
+            and row.loss > _RARE_LOSS * _high(losses)
+            and row.loss * few >= excess * window.labelled
+        ):
+            found[window.index] = Outlier(row.loss, median(losses), row.id)
     return found
 
 
-def _limit(worst: Sequence[float]) -> float:
-    """Large losses that recur, as claims or frauds do, are real unless they are beyond all measure."""
-    return min(_RARE_FACTOR * worst[int(0.9 * (len(worst) - 1))], _RECURRING_FACTOR * median(worst))
+def _high(values: Sequence[float]) -> float:
+    """Large values that recur, as claims or frauds do, are real unless they are beyond all measure."""
+    return min(sorted(values)[int(0.9 * (len(values) - 1))], _RECURRING * median(values))

@@ -78,6 +78,8 @@ class WorstRow(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """Without its sign."""
     id: str | None
     """Known only where no other row's loss is of a like size."""
+    largest_label: float
+    """Of any of those rows, without its sign. It is 0 where labels are text."""
 
 
 class Sums(msgspec.Struct, array_like=True):

@@ -1,4 +1,4 @@
-"""The windows as decisions and audits see them: without stray or absurd rows, allowing for late labels."""
+"""The windows as decisions and audits see them: without strays or absurd labels, allowing for late ones."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

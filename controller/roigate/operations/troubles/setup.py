@@ -90,7 +90,7 @@ def of_evidence(
         yield SetupWarning("late-labels", "Labels are late", late.note, labels)
     if seen.outliers:
         cause, _, mend = describe_outliers(seen.outliers, settings.window).rpartition(". ")
-        yield SetupWarning("absurd-loss", "A row has an absurd loss", f"{cause}.", mend)
+        yield SetupWarning("absurd-label", "A row has an absurd label", f"{cause}.", mend)
     if seen.names.strays:
         cause, _, mend = describe_strays(seen.names.strays).rpartition(". ")
         yield SetupWarning("stray-versions", "Records name a stray version", f"{cause}.", mend, "note")
