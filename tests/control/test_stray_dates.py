@@ -63,6 +63,17 @@ def test_the_order_of_records_does_not_matter(site, between, days_old):
         assert ages(s, model) == {"v1": 120, "v2": days_old}
 
 
+@pytest.mark.parametrize(("before", "days_old"), [([], 120), (range(121, 125), 3)])
+def test_logs_that_begin_with_a_versions_last_rows_keep_its_age_after_a_rollback(site, before, days_old):
+    batches = [logs("v1", [120], 25), logs("v2", range(4, 121)), logs("v1", [1, 2, 3]), logs("v2", before)]
+    orders = list(permutations(filter(None, batches)))
+    s = site("".join(model_table(f"m{number}") for number in range(len(orders))))
+    for model, order in zip(s.app.config.models, orders, strict=True):
+        for batch in order:
+            put(s, batch, model)
+        assert ages(s, model)["v1"] == days_old
+
+
 def test_a_raw_row_ages_nothing_before_it_is_summed_nor_after_it_is_corrected(site, state):
     s = site(model_table(**AGEING), state=state)
     rows = [Prediction(f"{ago}-{n}", START - ago * DAY, "v1", 7.0) for ago in range(1, 13) for n in range(9)]

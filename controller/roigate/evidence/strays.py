@@ -41,20 +41,25 @@ def _are_few(own: Sequence[float], usual: float) -> bool:
 
 
 def first_real_window(
-    logged: Iterable[tuple[int, float]], rows_from: Callable[[int], Sequence[float]], length: timedelta
+    logged: Iterable[tuple[int, float]],
+    rows_from: Callable[[int], Sequence[float]],
+    logs_begin: Callable[[int], bool],
+    length: timedelta,
 ) -> tuple[int | None, int | None]:
     """Where a version starts, if the rows before that have stray dates, and the last window that tells.
 
     `logged` has its windows and their rows, oldest first, and `rows_from` its rows in the windows near one.
     Stray rows are followed by a silence, and are few beside the version's own traffic after it. So a quiet
-    version keeps its age, and so does one with a gap in its logs. The last window is None while any may tell.
+    version keeps its age, and so does one with a gap in its logs. Where the model's `logs_begin` with
+    them, they are the end of its real service. The last window is None while any may tell.
     """
-    start, previous, early = None, None, list[float]()
+    start, previous, first, early = None, None, 0, list[float]()
     for number, rows in logged:
         silence = 0 if previous is None else number - previous - 1
+        first = first if early else number
         if silence * length > _LONGEST_REST:
-            start, early = number, []
-        elif silence >= NEARBY and _are_stray(early, rows_from(number)):
+            start, first, early = number, number, []
+        elif silence >= NEARBY and _are_stray(early, rows_from(number)) and not logs_begin(first):
             start = number
         if len(early) >= _MAX_EARLY_WINDOWS or sum(early) >= _ENOUGH_ROWS:
             return start, number + NEARBY

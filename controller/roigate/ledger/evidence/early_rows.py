@@ -1,12 +1,13 @@
 """Keeps each version's real start in step with its sums, so that it is the same in any order of records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 from itertools import chain
 
 from sqlalchemy import Connection, bindparam, select
 
 from roigate.domain.calendar import ORIGIN, window_of, window_start
+from roigate.domain.records import EARLIEST
 from roigate.evidence.strays import NEARBY, first_real_window
 from roigate.ledger.evidence.rows.days import Days
 from roigate.ledger.evidence.sums import StoredSums
@@ -15,6 +16,10 @@ from roigate.ledger.schema.control import versions
 
 _SIGHTINGS = select(versions.c.name, versions.c.seen_at, versions.c.seen_serving_at).where(
     versions.c.model == bindparam("model"), versions.c.name.in_(bindparam("names", expanding=True))
+)
+_FIRST_SERVED = select(versions.c.name).where(
+    versions.c.model == bindparam("model"),
+    versions.c.seen_serving_at.between(bindparam("since"), bindparam("until")),
 )
 _AT_ONCE = 5_000
 
@@ -26,12 +31,22 @@ class EarlyRows:
         self._connection, self._model, self._stream = connection, model, stream
         self._window, self._sums = window, sums
 
-    def review(self, changed: Mapping[str, int]) -> bool:
-        """Of versions whose rows have changed, each with the first such window. True if a start moves."""
+    def review(self, changed: Mapping[str, int], windows: Collection[int]) -> bool:
+        """True if a start moves.
+
+        `changed` has each version's first window whose rows have changed. `windows` are new or gone.
+        """
         if not changed:
             return False
         before = read_starts(self._connection, self._stream)
         starts = dict(before)
+        if windows:
+            # Whether the logs begin with a version's first rows depends on the other versions' rows nearby.
+            since = window_start(min(windows) - NEARBY, self._window)
+            until = window_start(max(windows) + NEARBY + 1, self._window)
+            near = {"model": self._model, "since": since, "until": until}
+            always = window_of(EARLIEST, self._window)
+            changed = {**changed, **dict.fromkeys(self._connection.scalars(_FIRST_SERVED, near), always)}
         for name, seen_at, served_at in self._sightings(list(changed)):
             since = window_start(changed[name] + 1, self._window)
             for serving, time in ((False, seen_at), (True, served_at)):
@@ -51,6 +66,11 @@ class EarlyRows:
             some = {"model": self._model, "names": names[first : first + _AT_ONCE]}
             yield from self._connection.execute(_SIGHTINGS, some).all()
 
+    def _logs_begin(self, first: int) -> bool:
+        """Whether no window shortly before this one has rows, and most of those after it have."""
+        numbers = self._sums.numbers(first - NEARBY, first + NEARBY)
+        return min(numbers, default=first) >= first and len(numbers) > NEARBY / 2
+
     def _start(
         self, name: str, serving: bool, time: datetime, known: VersionStart | None, *, of_row: bool
     ) -> VersionStart | None:
@@ -68,6 +88,7 @@ class EarlyRows:
         real, last = first_real_window(
             chain(heads, logged),
             lambda number: [rows for _, rows in self._sums.rows_of(name, serving, number, number + NEARBY)],
+            self._logs_begin,
             self._window,
         )
         if real is None:

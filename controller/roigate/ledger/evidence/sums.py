@@ -39,6 +39,8 @@ class StoredSums:
         self._connection, self._key = connection, {"stream": stream, "basis": definition_hash}
         self.recounted: dict[str, int] = {}
         """The versions whose rows `replace` has added to or taken from, each with the first such window."""
+        self.added_or_removed: set[int] = set()
+        """The windows that it has given their first rows, or left with none."""
 
     def numbers(self, first: int, last: int) -> list[int]:
         return list(self._connection.scalars(_BETWEEN, {**self._key, "first": first, "last": last}))
@@ -87,6 +89,8 @@ class StoredSums:
                         totals[version].add(tally, sign)
                 for (version, _), _ in _counts(before).items() ^ _counts(after).items():
                     self.recounted[version] = min(number, self.recounted.get(version, number))
+                if bool(_counts(before)) != bool(_counts(after)):
+                    self.added_or_removed.add(number)
                 window = after.fullest.evidence(number)
                 row = {"evidence": window and msgspec.json.encode(window).decode()}
                 row["plain"] = window is None or after.fullest.is_plain(window)  # type: ignore[assignment]

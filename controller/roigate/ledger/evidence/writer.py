@@ -195,6 +195,6 @@ class EvidenceWriter:
 
     def _review_starts(self, redated: Sequence[str] = ()) -> None:
         changed = self._sums.recounted | dict.fromkeys(redated, window_of(EARLIEST, self._rules.window))
-        self._sums.recounted.clear()
-        if self._early.review(changed) and self._tx.versions.redate(self._model):
+        windows, self._sums.recounted, self._sums.added_or_removed = self._sums.added_or_removed, {}, set()
+        if self._early.review(changed, windows) and self._tx.versions.redate(self._model):
             self._tx.models.touch(self._model)
