@@ -131,6 +131,13 @@ def test_a_replaced_process_does_not_run_an_edited_file_under_the_old_definition
     assert label(s, "demand", 8.0) == 25
 
 
+def test_models_with_other_options_share_a_plugins_process(site, tmp_path):
+    (tmp_path / "own.py").write_text("import os\ndef loss(p, l, plus): return 0 * p + os.getpid() + plus")
+    more = 'loss = "./own.py"\nloss_options.plugin.plus = %d'
+    s = site(model_table("one", more=more % 2) + model_table("other", more=more % 5))
+    assert label(s, "other", 8.0) - label(s, "one", 8.0) == 3
+
+
 def test_a_large_load_has_the_timeout_for_each_part(site, tmp_path):
     slow = "import time\ndef loss(p, l):\n    time.sleep(len(p) / 50_000)\n    return abs(p - l)"
     (tmp_path / "own.py").write_text(slow)

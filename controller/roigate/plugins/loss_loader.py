@@ -30,12 +30,11 @@ class LossLoader:
                 # It would hang with other options too, and each wait would hold up the fleet.
                 if any(each.name == name and each.hangs() for each in self._attempts.values()):
                     raise InputError(_still_loading(name))
-                process = PluginProcess(self._timeout_seconds, LOAD_SECONDS, show_output=False)
-                self._attempts[key] = _LoadAttempt(name, LossProcess(name, options, self._folder, process))
+                self._attempts[key] = _LoadAttempt(name, options, self._process(name))
             attempt = self._attempts[key]
         if fault := attempt.wait():
             raise InputError(fault)
-        return attempt.plugin.loss(model)
+        return attempt.plugin.loss(model, options)
 
     def hang(self, model: str) -> str | None:
         with self._lock:
@@ -46,12 +45,21 @@ class LossLoader:
         with self._lock:
             for key, attempt in list(self._attempts.items()):
                 if attempt.is_edited(self._folder) if attempt.is_running() else attempt.fault:
-                    self._attempts.pop(key).plugin.close()
+                    del self._attempts[key]
+                    if all(each.plugin is not attempt.plugin for each in self._attempts.values()):
+                        attempt.plugin.close()
 
     def close(self) -> None:
         with self._lock:
             for attempt in self._attempts.values():
                 attempt.plugin.close()
+
+    def _process(self, name: str) -> LossProcess:
+        for each in self._attempts.values():
+            if each.name == name and not each.is_edited(self._folder):
+                return each.plugin
+        process = PluginProcess(self._timeout_seconds, LOAD_SECONDS, show_output=False)
+        return LossProcess(name, self._folder, process)
 
 
 def _still_loading(name: str) -> str:
@@ -61,8 +69,8 @@ def _still_loading(name: str) -> str:
 class _LoadAttempt:
     """A thread waits for the plugin's process, so that only the first tick waits for a slow import."""
 
-    def __init__(self, name: str, plugin: LossProcess) -> None:
-        self.name, self.plugin = name, plugin
+    def __init__(self, name: str, options: LossOptions, plugin: LossProcess) -> None:
+        self.name, self.plugin, self._options = name, plugin, options
         self.fault: str | None = _still_loading(name)
         self._deadline, self._done = time.monotonic() + LOAD_SECONDS, threading.Event()
         threading.Thread(target=self._load, name=name, daemon=True).start()
@@ -82,7 +90,7 @@ class _LoadAttempt:
 
     def _load(self) -> None:
         try:
-            self.plugin.load()
+            self.plugin.load(self._options)
             self.fault = None
         except InputError as error:
             self.fault = str(error)

@@ -23,24 +23,23 @@ ROWS_PER_CALL = 10_000
 
 
 class LossProcess:
-    """The models that have the same loss and options share one."""
+    """The models that have the same plugin share one, whatever their options."""
 
-    def __init__(self, name: str, options: LossOptions, folder: Path, process: PluginProcess) -> None:
+    def __init__(self, name: str, folder: Path, process: PluginProcess) -> None:
         self.source = source_hash(name, folder)
-        self._name, self._options, self._process = name, options, process
-        self._make = partial(_formula, name, options, folder.resolve(), self.source)
+        self._name, self._folder, self._process = name, folder.resolve(), process
         self._breaker, self._lock = Breaker(), threading.Lock()
 
-    def load(self) -> None:
+    def load(self, options: LossOptions) -> None:
         """It waits for as long as that takes. Raises InputError."""
         with self._lock:
             try:
-                self._process.load(self._name, self._make, patient=True)
+                self._load(options, patient=True)
             except ProcessLost as error:
                 raise InputError(f"the loss {self._name} {error}") from None
 
-    def loss(self, model: str) -> Loss:
-        return plugin_loss(self._name, partial(self._losses, model), self._options, self.source)
+    def loss(self, model: str, options: LossOptions) -> Loss:
+        return plugin_loss(self._name, partial(self._losses, model, options), options, self.source)
 
     def hang(self, model: str) -> str | None:
         """What went wrong, if the plugin hung or crashed when it last had the model's rows."""
@@ -53,18 +52,27 @@ class LossProcess:
             self._process.stop()
             self._lock.release()
 
-    def _losses(self, model: str, _: object, predictions: NDArray[Any], labels: NDArray[Any]) -> Floats:
+    def _load(self, options: LossOptions, *, patient: bool = False) -> str:
+        """Returns the name under which the child keeps it."""
+        spec = options.model_dump_json()
+        make = partial(_formula, self._name, options, self._folder, self.source)
+        self._process.load(spec, make, patient=patient)
+        return spec
+
+    def _losses(
+        self, model: str, options: LossOptions, _: object, predictions: NDArray[Any], labels: NDArray[Any]
+    ) -> Floats:
         found = np.empty(len(predictions))
         try:
             with self._lock, self._breaker.asking(model, datetime.now(UTC)):
                 try:
-                    self._process.load(self._name, self._make)
+                    spec = self._load(options)
                 except InputError as error:
                     raise ProcessLost(f"could not be loaded again ({error})") from None
                 for start in range(0, len(found), ROWS_PER_CALL):
                     rows = slice(start, start + ROWS_PER_CALL)
                     doing = f"working on {counted(len(found[rows]), 'row')}"
-                    found[rows] = self._process.call(self._name, (predictions[rows], labels[rows]), doing)
+                    found[rows] = self._process.call(spec, (predictions[rows], labels[rows]), doing)
         except ProcessLost as error:
             raise BrokenLossError(f"the loss {self._name} {error}") from None
         return found
