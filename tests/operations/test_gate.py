@@ -82,7 +82,8 @@ def test_a_start_just_before_the_slot_belongs_to_it(start):
 
 
 @pytest.mark.parametrize(
-    ("later", "booked_usd"), [(3 * DAY, 40), (WEEK + HOUR, 40), (13 * DAY, 40), (WEEK, 80), (15 * DAY, 80)]
+    ("later", "booked_usd"),
+    [(3 * DAY, 40), (WEEK - HOUR, 40), (WEEK, 80), (WEEK + HOUR, 40), (13 * DAY, 40), (15 * DAY, 80)],
 )
 def test_a_retry_that_names_its_slot_is_free_until_the_slot_after_next(start, later, booked_usd):
     site = start(config(value=""))

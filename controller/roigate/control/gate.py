@@ -52,9 +52,9 @@ def is_retry(run: Job, settings: ModelSettings, now: datetime, *, delivered: boo
 
 
 def may_retry_late(answer: GateResult, settings: ModelSettings, now: datetime) -> bool:
-    """A call that names its slot may, until the slot after next. One that starts on schedule is a new run."""
+    """A call that names its slot may, until the slot after next, unless it starts just as the next does."""
     present = slot_of(settings, now)[0]
-    on_schedule = settings.slots is not None and present > answer.slot and now - present <= JITTER
+    on_schedule = settings.slots is not None and present > answer.slot and abs(now - present) <= JITTER
     return answer.in_place_of is None and not on_schedule and now < slot_of(settings, answer.next_slot)[1]
 
 
