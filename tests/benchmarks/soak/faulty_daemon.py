@@ -25,7 +25,8 @@ def lose_a_label(delivery, kind, records):
 
 
 if __name__ == "__main__":
-    runner.AFTER["retention"] = lambda app, now: leaked.append(b"x" * 2**20)
+    # A smaller leak can hide in memory that the allocator gives back meanwhile.
+    runner.AFTER["retention"] = lambda app, now: leaked.append(b"x" * 3 * 2**20)
     guards.funds_block = guards.pace_block = lambda *arguments: None
     reconcile.with_fixed = lambda cost, settings: cost
     DecisionContext.overdue = False
