@@ -87,9 +87,10 @@ class StoredSums:
                 for sign, each in ((-1, before), (1, after)):
                     for version, tally in each.totals():
                         totals[version].add(tally, sign)
-                for (version, _), _ in _counts(before).items() ^ _counts(after).items():
+                had, has = _counts(before), _counts(after)
+                for (version, _), _ in had.items() ^ has.items():
                     self.recounted[version] = min(number, self.recounted.get(version, number))
-                if bool(_counts(before)) != bool(_counts(after)):
+                if bool(had) != bool(has):
                     self.added_or_removed.add(number)
                 window = after.fullest.evidence(number)
                 row = {"evidence": window and msgspec.json.encode(window).decode()}
