@@ -11,6 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from roigate.ledger.repositories.version_dates import VersionDates
+from roigate.ledger.schema.control import versions
 from tests.daemon.server import Server, call, connect
 
 CONFIG = """
@@ -70,11 +72,19 @@ def server(tmp_path_factory):
 
 
 def records_in(server):
+    """What records say, without what the daemon derives from them in the background.
+
+    That is their sums, the segments that their rows are in, and the dates of versions.
+    """
+    stated = ", ".join(each.name for each in versions.c if each.name not in VersionDates._fields)
+    queries = (
+        "SELECT stream, kind, sum(rows) FROM segments GROUP BY 1, 2",
+        "SELECT * FROM loss_records",
+        "SELECT * FROM deployments",
+        f"SELECT {stated} FROM versions",
+    )
     with closing(sqlite3.connect(server.folder / "roigate.db")) as database:
-        tables = ("loss_records", "versions", "deployments")
-        # Sums, and the segments that hold the rows, may change in the background.
-        rows = database.execute("SELECT stream, kind, sum(rows) FROM segments GROUP BY 1, 2").fetchall()
-        return [rows, *(database.execute(f"SELECT * FROM {table}").fetchall() for table in tables)]
+        return [set(database.execute(query)) for query in queries]
 
 
 def get(server, path):
@@ -100,7 +110,10 @@ def test_a_batch_is_stored_or_refused_whole_and_breaks_no_page(server, kind):
         status, reply = server.send(path.format(model=model), body)
         statuses.add(status)
         assert status in (200, 422), reply
-        assert reply["received"] == len(batch) if status == 200 else records_in(server) == before
+        if status == 200:
+            assert reply["received"] == len(batch)
+        else:
+            assert records_in(server) == before
 
     send()
     assert statuses == {200, 422}
