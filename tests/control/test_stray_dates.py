@@ -113,3 +113,17 @@ def test_a_versions_record_says_that_the_early_rows_are_real(site):
     s.deploy("v1", days_ago=90)
     assert ages(s) == {"v1": 90}
     assert "stray-dates" not in [each.kind for each in s.status().troubles]
+
+
+@pytest.mark.parametrize(
+    ("real", "late"),
+    [
+        pytest.param(logs("v1", [40], 50_000), logs("v1", [-26_000], 1), id="one row of a wrong century"),
+        pytest.param(logs("v1", [40, 39], 5), logs("v1", range(-330, -320)), id="a batch of a wrong year"),
+    ],
+)
+def test_rows_of_the_future_do_not_make_a_version_new(site, real, late):
+    s = site(model_table(**AGEING))
+    put(s, real + late)
+    s.tick()
+    assert (ages(s), len(s.workers.launched)) == ({"v1": 40}, 1)

@@ -22,14 +22,24 @@ _FIRST_SERVED = select(versions.c.name).where(
     versions.c.seen_serving_at.between(bindparam("since"), bindparam("until")),
 )
 _AT_ONCE = 5_000
+_CLOCK_SLACK = timedelta(days=1)
+"""Rows that are dated in local time may lie this far ahead."""
 
 
 class EarlyRows:
     def __init__(
-        self, connection: Connection, model: str, stream: int, window: timedelta, sums: StoredSums
+        self,
+        connection: Connection,
+        model: str,
+        stream: int,
+        window: timedelta,
+        sums: StoredSums,
+        now: datetime,
     ) -> None:
         self._connection, self._model, self._stream = connection, model, stream
         self._window, self._sums = window, sums
+        self._latest = window_of(now + _CLOCK_SLACK, window)
+        """Later rows are misdated themselves, and a version that started with them would never age."""
 
     def review(self, changed: Mapping[str, int], windows: Collection[int]) -> bool:
         """True if a start moves.
@@ -76,7 +86,7 @@ class EarlyRows:
     ) -> VersionStart | None:
         """Unless it is `of_row`, the time may be the one that a registry gives."""
         first = window_of(time, self._window)
-        logged = self._sums.rows_of(name, serving, first)
+        logged = self._sums.rows_of(name, serving, first, self._latest)
         if (head := next(logged, None)) is None:
             return known
         heads = [head]

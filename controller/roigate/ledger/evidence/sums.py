@@ -45,9 +45,7 @@ class StoredSums:
     def numbers(self, first: int, last: int) -> list[int]:
         return list(self._connection.scalars(_BETWEEN, {**self._key, "first": first, "last": last}))
 
-    def rows_of(
-        self, version: str, serving: bool, first: int, last: int = 2**62
-    ) -> Iterator[tuple[int, float]]:
+    def rows_of(self, version: str, serving: bool, first: int, last: int) -> Iterator[tuple[int, float]]:
         """Oldest first, its windows and rows: served ones alone, or all. Only as many are read as used."""
         total = self._connection.execute(_TOTALS, {**self._key, "versions": [version]}).first()
         unread, limit = fsum(TALLY.decode(total.tally).rows) if total else 0.0, 4

@@ -46,7 +46,7 @@ class EvidenceWriter:
         self.stream, self.days = stream, Days(self._connection, stream.number)
         self._sums = StoredSums(self._connection, stream.number, rules.definition_hash)
         self._reported = ReportedLosses(self._connection, stream.number, rules.window, self._sums)
-        self._early = EarlyRows(self._connection, model, stream.number, rules.window, self._sums)
+        self._early = EarlyRows(self._connection, model, stream.number, rules.window, self._sums, now)
         if stream.basis != rules.definition_hash:
             # Sums from a snapshot of before this revision will be turned away.
             self.set(**definition, summed_revision=self.days.next_revision(), default_window=None)
