@@ -85,7 +85,7 @@ def test_a_label_outage_falls_back_on_the_schedule(spec):
     run = play(spec, CALM, windows=100, coverage=lambda window: float(window < 45), schedule_windows=10)
     assert run.retrains[-4:] == [60, 70, 80, 90]
     assert run.calls[-1].proposal.on_schedule
-    assert "Labels are missing" in run.calls[-1].proposal.reason
+    assert "no usable labels" in run.calls[-1].proposal.reason
 
 
 @pytest.mark.parametrize("spec", ADAPTIVE)

@@ -21,7 +21,7 @@ def why_blind(snapshot: Snapshot) -> str | None:
         # Nights and weekends without traffic come back, and are no outage.
         gaps = sorted(later.index - earlier.index - 1 for earlier, later in pairwise(windows))
         if len(gaps) < 2 or missing > gaps[-2]:
-            return f"Labels are missing for the last {missing:,} windows"
+            return f"There are no usable labels for the last {missing:,} windows"
     # With no schedule to lean on, thin evidence is better than none.
     if snapshot.schedule_windows is not None:
         if len(windows) < _MIN_WINDOWS:

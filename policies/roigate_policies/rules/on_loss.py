@@ -29,7 +29,7 @@ class LossRule(Policy):
             proposal = Proposal(retrain=False, reason=reason, state=rule_state)
         if not (snapshot.training or proposal.retrain) and (in_outage(snapshot) or not monitor.has_reference):
             cause = (
-                f"Labels are missing for the last {snapshot.missing_windows} windows"
+                f"There are no usable labels for the last {snapshot.missing_windows} windows"
                 if in_outage(snapshot)
                 else "Too few windows have labels to know the usual loss"
             )

@@ -63,7 +63,7 @@ class RoiTrend(Policy):
             course = f"The loss has broken away, by {usd(lost_usd)} so far"
         elif outage:
             due = snapshot.age >= start if snapshot.schedule_windows is None else snapshot.schedule_due
-            course = f"Labels are missing for {snapshot.missing_windows} windows, so the first pace applies"
+            course = f"{snapshot.missing_windows} windows have no usable labels, so the first pace applies"
         if snapshot.training:
             due, following, course = False, state.get("next", following), "A new version is being trained"
 
