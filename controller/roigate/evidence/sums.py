@@ -98,6 +98,14 @@ class Sums(msgspec.Struct, array_like=True):
     def labelled(self) -> float:
         return fsum(fsum(tally.labelled) for (_, served, _), tally in self.own.items() if served)
 
+    @property
+    def row_counts(self) -> dict[tuple[str, bool], float]:
+        """By their version, and whether it served them."""
+        counts: dict[tuple[str, bool], float] = defaultdict(float)
+        for (version, served, _), tally in self.own.items():
+            counts[version, served] += fsum(tally.rows)
+        return counts
+
     def evidence(self, index: int) -> Window | None:
         """Losses scaled to the whole traffic, or None while no served row has a label."""
         serving = [(version, rate, tally) for (version, served, rate), tally in self.own.items() if served]

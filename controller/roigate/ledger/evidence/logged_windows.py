@@ -1,7 +1,6 @@
 """Which windows have rows, labelled or not, and how many of each version."""
 
 from collections import defaultdict
-from math import fsum
 from typing import Any
 
 from sqlalchemy import Connection, ScalarSelect, Select, bindparam, select
@@ -51,8 +50,8 @@ class LoggedWindows:
         found = []
         for packed in self._connection.scalars(query, parameters):
             rows: dict[str, float] = defaultdict(float)
-            for (version, _, _), tally in SUMS.decode(packed).fullest.own.items():
-                rows[version] += fsum(tally.rows)
+            for (version, _), count in SUMS.decode(packed).fullest.row_counts.items():
+                rows[version] += count
             if rows:
                 found.append(dict(rows))
         return found

@@ -53,7 +53,7 @@ class StoredSums:
             span = {**self._key, "first": first, "last": last, "limit": limit}
             page = self._connection.execute(_PAGE, span).all()
             for number, packed in page:
-                counts = _counts(SUMS.decode(packed))
+                counts = SUMS.decode(packed).fullest.row_counts
                 served, shadow = (counts.get((version, each), 0.0) for each in (True, False))
                 unread -= served + shadow
                 if rows := served if serving else served + shadow:
@@ -85,7 +85,7 @@ class StoredSums:
                 for sign, each in ((-1, before), (1, after)):
                     for version, tally in each.totals():
                         totals[version].add(tally, sign)
-                had, has = _counts(before), _counts(after)
+                had, has = before.fullest.row_counts, after.fullest.row_counts
                 for (version, _), _ in had.items() ^ has.items():
                     self.recounted[version] = min(number, self.recounted.get(version, number))
                 if bool(had) != bool(has):
@@ -107,11 +107,3 @@ class StoredSums:
                 totals[version].add(TALLY.decode(packed))
         rows = [{**self._key, "version": v, "tally": msgspec.msgpack.encode(t)} for v, t in totals.items()]
         upsert(self._connection, version_totals, rows)
-
-
-def _counts(sums: WindowSums) -> dict[tuple[str, bool], float]:
-    """The rows by their version, and whether it served them."""
-    counts: dict[tuple[str, bool], float] = defaultdict(float)
-    for (version, served, _), tally in sums.fullest.own.items():
-        counts[version, served] += fsum(tally.rows)
-    return counts

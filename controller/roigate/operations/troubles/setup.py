@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Self
 
 from roigate.control.incidents import STALE_WINDOWS
 from roigate.control.observe import Observation
@@ -27,6 +28,12 @@ class SetupWarning:
     cause: str
     mend: str
     severity: Severity = "warning"
+
+    @classmethod
+    def of_message(cls, kind: str, title: str, message: str, severity: Severity = "warning") -> Self:
+        """The last sentence of the message says how to mend it."""
+        cause, _, mend = message.rpartition(". ")
+        return cls(kind, title, f"{cause}.", mend, severity)
 
     def __str__(self) -> str:
         """As `check` prints it."""
@@ -89,17 +96,17 @@ def of_evidence(
     if late.note and (late.unfair or not late.corrected):
         yield SetupWarning("late-labels", "Labels are late", late.note, labels)
     if seen.outliers:
-        cause, _, mend = describe_outliers(seen.outliers, settings.window).rpartition(". ")
-        yield SetupWarning("absurd-label", "A row has an absurd label", f"{cause}.", mend)
+        message = describe_outliers(seen.outliers, settings.window)
+        yield SetupWarning.of_message("absurd-label", "A row has an absurd label", message)
     if seen.names.strays:
-        cause, _, mend = describe_strays(seen.names.strays).rpartition(". ")
-        yield SetupWarning("stray-versions", "Records name a stray version", f"{cause}.", mend, "note")
+        message = describe_strays(seen.names.strays)
+        yield SetupWarning.of_message("stray-versions", "Records name a stray version", message, "note")
     if seen.names.early:
-        cause, _, mend = describe_early(seen.names.early).rpartition(". ")
-        yield SetupWarning("stray-dates", "Records have a stray date", f"{cause}.", mend, "note")
+        message = describe_early(seen.names.early)
+        yield SetupWarning.of_message("stray-dates", "Records have a stray date", message, "note")
     if seen.names.aliases:
-        cause, _, mend = describe_aliases(seen.names.aliases).rpartition(". ")
-        yield SetupWarning("version-aliases", "Versions have two names", f"{cause}.", mend, "note")
+        message = describe_aliases(seen.names.aliases)
+        yield SetupWarning.of_message("version-aliases", "Versions have two names", message, "note")
     known = recent[-1].index if recent else window_of(seen.versions[0].trained_at, settings.window) - 1
     missing = last_due_window(now, settings.window, settings.label_delay) - late.delay - known
     if missing >= STALE_WINDOWS:
