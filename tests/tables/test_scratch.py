@@ -37,3 +37,12 @@ def test_work_can_go_to_disk_after_other_work_did():
         with scratch_database(20) as (database, folder):
             database.execute("CREATE TABLE a AS SELECT hash(i), hash(-i) FROM range(2_000_000) t(i)")
             assert (folder / "spill").exists()
+
+
+def test_notes_of_freed_buffers_do_not_pile_up():
+    notes = []
+    for _ in range(600):
+        with scratch_database(78) as (database, _):
+            database.execute("SELECT i::TEXT, count(*) FROM range(50) t(i) GROUP BY 1 ORDER BY 1").fetchall()
+            notes += database.execute("SELECT sum(approximate_size) FROM duckdb_eviction_queues()").fetchone()
+    assert 0 < max(notes[300:]) < 1.2 * max(notes[:300])

@@ -21,8 +21,13 @@ from roigate.tables.cells import quoted
 _MB_PER_THREAD = 200
 _BRIEF_SECONDS = 1.0
 """After longer work the instance is closed, which alone returns all of its memory."""
-_idle: dict[tuple[int, int | None, bool], list[DuckDBPyConnection]] = defaultdict(list)
-"""At most one for each process and set of options. A forked child must not use or close its parent's."""
+_MAX_USES = 200
+"""An instance keeps a note of each buffer that it has freed, in its eviction queues, until it is closed."""
+_idle: dict[tuple[int, int | None, bool], list[tuple[DuckDBPyConnection, int]]] = defaultdict(list)
+"""At most one for each process and set of options, with its uses so far.
+
+A forked child must not use or close its parent's.
+"""
 _idle_lock = threading.Lock()
 
 
@@ -33,7 +38,7 @@ def scratch_database(
     """What does not fit in `memory_mb` goes to the folder. Unless `ordered`, rows may come in any order."""
     idle, start = _idle[os.getpid(), memory_mb, ordered], time.monotonic()
     with _idle_lock:
-        instance = idle.pop() if idle else None
+        instance, uses = idle.pop() if idle else (None, 0)
     with tempfile.TemporaryDirectory(prefix="roigate-") as folder, ExitStack() as unless_kept:
         instance = unless_kept.enter_context(closing(instance or _start(memory_mb, ordered)))
         spill = Path(folder, "spill")
@@ -44,11 +49,11 @@ def scratch_database(
             )
             yield database, Path(folder)
         # An instance that has spilled cannot be given another folder.
-        if time.monotonic() - start < _BRIEF_SECONDS and not spill.exists():
+        if uses + 1 < _MAX_USES and time.monotonic() - start < _BRIEF_SECONDS and not spill.exists():
             instance.execute("DETACH scratch")
             with _idle_lock:
                 if not idle:
-                    idle.append(instance)
+                    idle.append((instance, uses + 1))
                     unless_kept.pop_all()
 
 
