@@ -4,8 +4,10 @@ from datetime import UTC, datetime
 from itertools import permutations
 
 import pytest
+from sqlalchemy import text
 
 from roigate.domain.records import Label, LossRecord, Prediction
+from roigate.ledger.evidence.early_rows import EarlyRows
 from roigate.operations.audit import audit_model
 from roigate.operations.check import check_health
 from roigate.operations.savings import fleet_savings
@@ -127,3 +129,18 @@ def test_rows_of_the_future_do_not_make_a_version_new(site, real, late):
     put(s, real + late)
     s.tick()
     assert (ages(s), len(s.workers.launched)) == ({"v1": 40}, 1)
+
+
+def test_an_upgrade_finds_the_stray_dates_that_were_stored_before(site, state, monkeypatch):
+    s = site(model_table(**AGEING), state=state)
+    with monkeypatch.context() as older:
+        older.setattr(EarlyRows, "review", lambda *_: False)
+        put(s, logs("v1", [EPOCH], 1) + logs("v1", range(1, 13)))
+    assert ages(s) == {"v1": EPOCH}
+    with s.app.ledger.write() as tx:
+        for column in ("seen_at", "seen_serving_at", "trained_by"):
+            tx.connection.execute(text(f"ALTER TABLE versions DROP COLUMN {column}"))
+        tx.connection.execute(text("UPDATE alembic_version SET version_num = '0011'"))
+    s.restart()
+    assert not s.app.ingestor.catch_up(s.now)
+    assert ages(s) == {"v1": 12}

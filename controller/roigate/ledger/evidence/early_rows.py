@@ -11,16 +11,19 @@ from roigate.domain.records import EARLIEST
 from roigate.evidence.strays import NEARBY, first_real_window
 from roigate.ledger.evidence.rows.days import Days
 from roigate.ledger.evidence.sums import StoredSums
-from roigate.ledger.repositories.version_starts import VersionStart, read_starts, write_starts
+from roigate.ledger.repositories.version_starts import (
+    VersionStart,
+    are_starts_known,
+    read_starts,
+    write_starts,
+)
 from roigate.ledger.schema.control import versions
 
 _SIGHTINGS = select(versions.c.name, versions.c.seen_at, versions.c.seen_serving_at).where(
     versions.c.model == bindparam("model"), versions.c.name.in_(bindparam("names", expanding=True))
 )
-_FIRST_SERVED = select(versions.c.name).where(
-    versions.c.model == bindparam("model"),
-    versions.c.seen_serving_at.between(bindparam("since"), bindparam("until")),
-)
+_NAMES = select(versions.c.name).where(versions.c.model == bindparam("model"))
+_FIRST_SERVED = _NAMES.where(versions.c.seen_serving_at.between(bindparam("since"), bindparam("until")))
 _AT_ONCE = 5_000
 _CLOCK_SLACK = timedelta(days=1)
 """Rows that are dated in local time may lie this far ahead."""
@@ -46,6 +49,10 @@ class EarlyRows:
 
         `changed` has each version's first window whose rows have changed. `windows` are new or gone.
         """
+        always = window_of(EARLIEST, self._window)
+        if not are_starts_known(self._connection, self._stream):
+            write_starts(self._connection, self._stream, [])
+            changed = dict.fromkeys(self._connection.scalars(_NAMES, {"model": self._model}), always)
         if not changed:
             return False
         before = read_starts(self._connection, self._stream)
@@ -55,7 +62,6 @@ class EarlyRows:
             since = window_start(min(windows) - NEARBY, self._window)
             until = window_start(max(windows) + NEARBY + 1, self._window)
             near = {"model": self._model, "since": since, "until": until}
-            always = window_of(EARLIEST, self._window)
             changed = {**changed, **dict.fromkeys(self._connection.scalars(_FIRST_SERVED, near), always)}
         for name, seen_at, served_at in self._sightings(list(changed)):
             since = window_start(changed[name] + 1, self._window)

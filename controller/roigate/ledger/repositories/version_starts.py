@@ -20,14 +20,20 @@ class VersionStart(msgspec.Struct, frozen=True, array_like=True):
     """Rows from this time on have no bearing on it."""
 
 
+_KEY = "version_starts.{}"
 _STARTS = msgspec.json.Decoder(list[VersionStart])
 
 
 def read_starts(connection: Connection, stream: int | None) -> dict[tuple[str, bool], VersionStart]:
     """By `version` and `serving`."""
-    stored = None if stream is None else Metadata(connection).get(f"version_starts.{stream}")
+    stored = None if stream is None else Metadata(connection).get(_KEY.format(stream))
     return {(each.version, each.serving): each for each in _STARTS.decode(stored or "[]")}
 
 
+def are_starts_known(connection: Connection, stream: int) -> bool:
+    """False until they are first written, as in a ledger that has just been upgraded."""
+    return Metadata(connection).get(_KEY.format(stream)) is not None
+
+
 def write_starts(connection: Connection, stream: int, starts: Sequence[VersionStart]) -> None:
-    Metadata(connection).set(f"version_starts.{stream}", msgspec.json.encode(starts).decode())
+    Metadata(connection).set(_KEY.format(stream), msgspec.json.encode(starts).decode())

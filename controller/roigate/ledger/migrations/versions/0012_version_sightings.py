@@ -14,3 +14,5 @@ def upgrade() -> None:
         "UPDATE versions SET seen_at = trained_at, seen_serving_at = first_served_at WHERE NOT declared"
     )
     op.execute("UPDATE versions SET trained_by = trained_at WHERE declared AND trained_at < first_served_at")
+    # So that the next tick goes over each stream's sums, and finds any stray dates.
+    op.execute("UPDATE streams SET revision = revision + 1")
