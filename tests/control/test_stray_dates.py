@@ -10,6 +10,7 @@ from roigate.domain.records import Label, LossRecord, Prediction
 from roigate.ledger.evidence.early_rows import EarlyRows
 from roigate.operations.audit import audit_model
 from roigate.operations.check import check_health
+from roigate.operations.rename import rename
 from roigate.operations.savings import fleet_savings
 from tests.site import DAY, START, model_table
 
@@ -144,3 +145,13 @@ def test_an_upgrade_finds_the_stray_dates_that_were_stored_before(site, state, m
     s.restart()
     assert not s.app.ingestor.catch_up(s.now)
     assert ages(s) == {"v1": 12}
+
+
+def test_discarded_records_date_no_version_of_a_later_model(site):
+    s = site(model_table("old"))
+    put(s, logs("v0", [3]), "old")
+    s.configure(model_table("new") + model_table("later"))
+    put(s, logs("v1", [EPOCH], 1) + logs("v1", range(1, 13)), "new")
+    rename(s.app.config, s.app.ledger, "old", "new", s.now, discard_new_records=True)
+    put(s, [Prediction("a", START - 2 * DAY, "v1", 7.0)], "later", "predictions", defer=True)
+    assert ages(s, "later") == {"v1": 2}

@@ -10,6 +10,7 @@ from sqlalchemy import Column, Connection, MetaData, Table, Text, bindparam, del
 from roigate.domain.errors import InputError
 from roigate.domain.state import UNTIL_RESUMED
 from roigate.ledger.repositories.models import RENAMED
+from roigate.ledger.repositories.version_starts import write_starts
 from roigate.ledger.transaction import SqlTransaction
 
 _NAMED_OTHERWISE = {"models": "name", "incidents": "subject"}
@@ -84,6 +85,8 @@ def _keep_one_stream(connection: Connection, schema: MetaData, old: str, new: st
     for table in tables:
         connection.execute(delete(table).where(table.c.stream == numbers[dropped]))
     connection.execute(delete(streams).where(streams.c.model == dropped))
+    # SQLite gives the number to the next stream.
+    write_starts(connection, numbers[dropped], [])
 
 
 def _drop_clashes(connection: Connection, column: Column[Any], old: str, new: str) -> None:
