@@ -65,6 +65,8 @@ def test_one_sentinel_is_named_and_becomes_no_dollars_until_it_is_corrected(site
         pytest.param({(2, row): -9_999.0 for row in range(3)}, [2], id="three small sentinels"),
         pytest.param({(ago, 7): SENTINEL for ago in range(1, 41, 7)}, [1, 8, 15, 22, 29, 36], id="weekly"),
         pytest.param({(ago, 7): 9_000.0 for ago in range(1, 41, 4)}, [], id="large claims that recur"),
+        pytest.param({(ago, 7): 9_000.0 for ago in range(1, 41, 7)}, [], id="a large order each week"),
+        pytest.param({(2, 7): 9_000.0, (9, 7): 9_000.0}, [2, 9], id="only two of them"),
         pytest.param({(2, 7): 600.0}, [], id="a bad miss"),
     ],
 )
@@ -79,6 +81,11 @@ def test_a_few_absurd_predictions_are_the_models_own_loss(site, loss):
     assert (left_out(s), len(s.workers.launched)) == ([], 1)
 
 
+def test_an_absurd_prediction_counts_beside_a_large_label_that_was_predicted_well(site):
+    s = logged(site, {(1, 8): 2_000.0}, said={(1, 7): 1e6, (1, 8): 2_004.0})
+    assert left_out(s) == []
+
+
 def test_a_dear_mistake_in_a_plugins_cost_matrix_counts(site, tmp_path):
     (tmp_path / "cost.py").write_text("def loss(p, l): return 2.0 + 500.0 * ((l == 1) & (p == 0))")
     labels = {(ago, row): float(row == 7) for ago in range(1, 41) for row in range(60)}
@@ -89,3 +96,9 @@ def test_a_break_in_every_row_still_buys_a_retrain(site):
     s = logged(site, {(ago, row): 1e6 for ago in (1, 2) for row in range(60)})
     s.tick()
     assert (left_out(s), len(s.workers.launched)) == ([], 1)
+
+
+def test_a_break_in_labels_with_a_long_tail_counts_once_it_recurs(site):
+    random = Random(3)
+    odd = {(ago, row): 3_000 * random.lognormvariate(0, 1) for ago in (1, 2, 3) for row in range(60)}
+    assert left_out(logged(site, odd, "squared")) == []

@@ -37,6 +37,7 @@ def find_outliers(windows: Sequence[Window], read: ReadWorst) -> dict[int, Outli
         losses, few = [each.loss for each in others], max(_FEW_ROWS, _FEW_SHARE * window.labelled)
         if (
             row.largest_label > _RARE_LABEL * _high([each.largest_label for each in others]) > 0
+            and row.largest_label > _RARE_LABEL * row.largest_prediction
             and row.loss > _RARE_LOSS * _high(losses)
             and row.loss * few >= excess * window.labelled
         ):
@@ -45,5 +46,5 @@ def find_outliers(windows: Sequence[Window], read: ReadWorst) -> dict[int, Outli
 
 
 def _high(values: Sequence[float]) -> float:
-    """Large values that recur, as claims or frauds do, are real unless they are beyond all measure."""
-    return min(sorted(values)[int(0.9 * (len(values) - 1))], _RECURRING * median(values))
+    """Large values that two other windows have too, as claims do, are real unless beyond all measure."""
+    return min(sorted(values)[-2], _RECURRING * median(values))

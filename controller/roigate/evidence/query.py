@@ -155,17 +155,18 @@ def sums_sql(rules: EvidenceRules, scope: Scope) -> str:
     predicted, label = _cell_classes(rules, scope)
     step = f"CAST(POWER(2, FLOOR(LN(lag + 0.5) / LN(2)) - {LAG_BITS - 1}) AS BIGINT)"
     lag = f"WHEN lag < 0 THEN 0 WHEN lag < {2**LAG_BITS} THEN lag ELSE lag - lag % {step}"
-    worst = "CAST(0 AS DOUBLE) AS worst_loss, '' AS only_id, CAST(0 AS DOUBLE) AS largest_label"
+    zero = "CAST(0 AS DOUBLE)"
+    worst = f"{zero} AS worst_loss, '' AS only_id, {zero} AS largest_label, {zero} AS largest_prediction"
     if unbounded := loss.kind in ("numbers", "plugin"):
         # Rows are grouped by the scale of their loss, so an absurd one is alone in its group.
         only_id = "CASE WHEN COUNT(*) = 1 THEN MAX(CASE WHEN loss_scale > 0 THEN id END) END"
         worst = f"MAX(ABS(weighted_loss)) AS worst_loss, {only_id} AS only_id"
-        worst += ", MAX(ABS(true_number)) AS largest_label"
+        worst += ", MAX(ABS(true_number)) AS largest_label, MAX(ABS(said_number)) AS largest_prediction"
     cell = f"{_GROUP}, predicted, label, lag, measured, weight_scale, loss_scale"
     return f"""{scored},
 terms AS (
   SELECT {_GROUP}, {weight} AS weight, {weight} * COALESCE(loss, 0) AS weighted_loss,
-    {"id, true_number, " * unbounded}loss IS NOT NULL AS measured,
+    {"id, true_number, said_number, " * unbounded}loss IS NOT NULL AS measured,
     CASE WHEN compared THEN '' ELSE {predicted} END AS predicted,
     CASE WHEN sent AND NOT compared THEN {label} END AS label,
     CASE WHEN compared THEN NULL {lag} END AS lag

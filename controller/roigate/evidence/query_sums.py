@@ -16,6 +16,7 @@ def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
     cells: dict[tuple[Any, ...], Tally] = defaultdict(Tally)
     worst: dict[int, tuple[float, str]] = {}
     labels: dict[int, float] = defaultdict(float)
+    predictions: dict[int, float] = defaultdict(float)
     for row in rows:
         window, compared, served_by, versions, version, served, rate = row[:7]
         predicted, label, lag, measured, weight_scale, loss_scale, count = row[7:14]
@@ -33,6 +34,7 @@ def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
             if served and row[18]:
                 worst[window] = max(worst.get(window, (0.0, "")), (row[18], row[19] or ""))
                 labels[window] = max(labels[window], row[20] or 0.0)
+                predictions[window] = max(predictions[window], row[21] or 0.0)
         for tally in tallies:
             if not compared:
                 tally.rows.append(count)
@@ -46,7 +48,7 @@ def window_sums(rows: Iterable[Sequence[Any]]) -> dict[int, Sums]:
         totals = fsum(tally.rows), fsum(tally.weight), fsum(tally.losses[key[0]])
         windows[window].cells.setdefault(key, []).append(MatrixCell(predicted, label, lag, *totals))
     for window, (size, name) in worst.items():
-        windows[window].worst = WorstRow(size, name or None, labels[window])
+        windows[window].worst = WorstRow(size, name or None, labels[window], predictions[window])
     for sums in windows.values():
         sums.own = {key: tally.compacted() for key, tally in sorted(sums.own.items())}
         sums.compared = {group: tally.compacted() for group, tally in sorted(sums.compared.items())}

@@ -80,6 +80,8 @@ class WorstRow(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """Known only where no other row's loss is of a like size."""
     largest_label: float
     """Of any of those rows, without its sign. It is 0 where labels are text."""
+    largest_prediction: float
+    """Likewise."""
 
 
 class Sums(msgspec.Struct, array_like=True):
