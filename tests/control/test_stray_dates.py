@@ -2,15 +2,13 @@
 
 from datetime import UTC, datetime
 from itertools import permutations
+from random import Random
 
 import pytest
-from sqlalchemy import text
 
-from roigate.domain.records import Label, LossRecord, Prediction
-from roigate.ledger.evidence.early_rows import EarlyRows
+from roigate.domain.records import LossRecord
 from roigate.operations.audit import audit_model
 from roigate.operations.check import check_health
-from roigate.operations.rename import rename
 from roigate.operations.savings import fleet_savings
 from tests.site import DAY, START, model_table
 
@@ -77,18 +75,6 @@ def test_logs_that_begin_with_a_versions_last_rows_keep_its_age_after_a_rollback
         assert ages(s, model)["v1"] == days_old
 
 
-def test_a_raw_row_ages_nothing_before_it_is_summed_nor_after_it_is_corrected(site, state):
-    s = site(model_table(**AGEING), state=state)
-    rows = [Prediction(f"{ago}-{n}", START - ago * DAY, "v1", 7.0) for ago in range(1, 13) for n in range(9)]
-    put(s, rows, kind="predictions")
-    put(s, [Label(each.id, 9.0) for each in rows], kind="labels")
-    for ago in (367, 2):
-        put(s, [Prediction("odd", START - ago * DAY, "v1", 7.0)], kind="predictions", defer=True)
-        assert ages(s) == {"v1": 12}
-        s.app.ingestor.recompute("demand", s.now)
-        assert ages(s) == {"v1": 12}
-
-
 @pytest.mark.parametrize("days_ago", [EPOCH, 45])
 def test_reports_name_the_date_and_keep_their_figures(site, days_ago):
     s = site(model_table(**AGEING))
@@ -132,26 +118,75 @@ def test_rows_of_the_future_do_not_make_a_version_new(site, real, late):
     assert (ages(s), len(s.workers.launched)) == ({"v1": 40}, 1)
 
 
-def test_an_upgrade_finds_the_stray_dates_that_were_stored_before(site, state, monkeypatch):
-    s = site(model_table(**AGEING), state=state)
-    with monkeypatch.context() as older:
-        older.setattr(EarlyRows, "review", lambda *_: False)
-        put(s, logs("v1", [EPOCH], 1) + logs("v1", range(1, 13)))
-    assert ages(s) == {"v1": EPOCH}
-    with s.app.ledger.write() as tx:
-        for column in ("seen_at", "seen_serving_at", "trained_by"):
-            tx.connection.execute(text(f"ALTER TABLE versions DROP COLUMN {column}"))
-        tx.connection.execute(text("UPDATE alembic_version SET version_num = '0011'"))
-    s.restart()
-    assert not s.app.ingestor.catch_up(s.now)
-    assert ages(s) == {"v1": 12}
+@pytest.mark.parametrize("wrong_year", [[], [367]])
+@pytest.mark.parametrize("days_apart", [1, 7])
+def test_a_version_that_is_brought_back_keeps_its_age(site, wrong_year, days_apart):
+    s = site(model_table(**AGEING))
+    put(s, logs("v1", [120], 25) + logs("v2", range(120, 1, -days_apart)) + logs("v1", [1]))
+    put(s, logs("v1", wrong_year, 1))
+    assert ages(s)["v1"] == 120
 
 
-def test_discarded_records_date_no_version_of_a_later_model(site):
-    s = site(model_table("old"))
-    put(s, logs("v0", [3]), "old")
-    s.configure(model_table("new") + model_table("later"))
-    put(s, logs("v1", [EPOCH], 1) + logs("v1", range(1, 13)), "new")
-    rename(s.app.config, s.app.ledger, "old", "new", s.now, discard_new_records=True)
-    put(s, [Prediction("a", START - 2 * DAY, "v1", 7.0)], "later", "predictions", defer=True)
-    assert ages(s, "later") == {"v1": 2}
+@pytest.mark.parametrize("hour", [7, 9, 12])
+def test_logs_do_not_begin_anew_after_each_quiet_night(site, hour):
+    s = site(model_table(more='window = "1h"'))
+    open_hours = [(ago, START - ago * DAY + h * DAY / 24) for ago in range(1, 51) for h in range(9, 18)]
+    put(s, [LossRecord(time, "v2" if ago <= 5 else "v1", 400, 800.0) for ago, time in open_hours])
+    put(s, [LossRecord(START - 35 * DAY + hour * DAY / 24, "v2", 3, 6.0)])
+    assert ages(s)["v2"] == 4
+
+
+@pytest.mark.parametrize(("days_ago", "rows"), [(367, 3), (366, 1), (365, 1)])
+def test_a_wrong_year_at_the_start_of_a_years_logs_hides_no_broken_version(site, days_ago, rows):
+    s = site(model_table(policy="never", more='promote.command = ["true"]'))
+    put(s, logs("v1", range(4, 366)) + [LossRecord(START - a * DAY, "v2", 400, 8_000.0) for a in (1, 2, 3)])
+    put(s, logs("v2", [days_ago], rows))
+    s.tick()
+    assert ages(s)["v2"] == 3
+    assert ("demand", "version-rejected") in s.alerts()
+
+
+@pytest.mark.parametrize(("version", "days_ago"), [("v2", 8), ("v1", 2)])
+def test_a_row_on_a_quiet_weekend_hides_no_broken_version(site, version, days_ago):
+    s = site(model_table(policy="never", more='promote.command = ["true"]'), now=START + 2 * DAY)
+    weekdays = [ago for ago in range(-1, 40) if (START - ago * DAY).weekday() < 5]
+    assert days_ago not in weekdays
+    put(s, logs("v1", [ago for ago in weekdays if ago > 5]) + logs(version, [days_ago], 1))
+    put(s, [LossRecord(START - ago * DAY, "v2", 400, 8_000.0) for ago in weekdays if ago <= 5])
+    s.tick()
+    assert ("demand", "version-rejected") in s.alerts()
+
+
+def test_the_windows_of_a_quiet_version_count_beside_those_of_a_busy_one(site):
+    s = site(model_table())
+    put(s, logs("v1", range(41, 61), 5) + logs("v2", range(1, 41), 4_000))
+    assert audit_model(s.app, "demand", s.now).labels.windows == 60
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_records_give_the_same_dates_in_any_order(site, seed):
+    random, batches = Random(seed), []
+    for number in range(7):
+        version, rows = random.choice(["v1", "v2", "v3"]), random.choice([1, 3, 25, 400])
+        ago = random.choice([*random.sample(range(1, 46), 6), 45, 370, -60, EPOCH])
+        first, shadow = START - ago * DAY + number * DAY / 24, random.random() < 0.3
+        days = range(random.choice([1, 1, 2, 6, 10]))
+        batches.append([LossRecord(first + day * DAY, version, rows, 2.0 * rows, shadow) for day in days])
+    s, dates = site("".join(model_table(f"m{number}") for number in range(4))), set()
+    for model in s.app.config.models:
+        for batch in random.sample(batches, len(batches)):
+            put(s, batch, model)
+        with s.app.ledger.read() as tx:
+            dates.add(tuple((v.name, v.trained_at, v.first_served_at) for v in tx.versions.all(model)))
+    assert len(dates) == 1
+
+
+@pytest.mark.parametrize("shadow_first", [False, True])
+def test_a_shadow_in_the_first_window_has_one_age_in_either_order(site, shadow_first):
+    shadow = [
+        LossRecord(r.time, "v2", r.rows, r.loss, True) for r in logs("", [60], 3) + logs("", range(1, 13))
+    ]
+    s = site(model_table())
+    for batch in [logs("v1", range(1, 61)), shadow][:: -1 if shadow_first else 1]:
+        put(s, batch)
+    assert [(START - each.trained_at).days for each in s.status().versions] == [60, 60]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from math import fsum
 from typing import Literal
 
@@ -37,27 +38,47 @@ class StoredSums:
 
     def __init__(self, connection: Connection, stream: int, definition_hash: str) -> None:
         self._connection, self._key = connection, {"stream": stream, "basis": definition_hash}
-        self.recounted: dict[str, int] = {}
-        """The versions whose rows `replace` has added to or taken from, each with the first such window."""
-        self.added_or_removed: set[int] = set()
-        """The windows that it has given their first rows, or left with none."""
+        self._recounted: dict[str, int] = {}
+        self._added_or_removed: set[int] = set()
+
+    def take_changes(self) -> tuple[dict[str, int], set[int]]:
+        """What `replace` has done since the last call.
+
+        These are the versions that gained or lost rows, each with the first such window, and the windows
+        that got their first rows or were left with none.
+        """
+        changes = self._recounted, self._added_or_removed
+        self._recounted, self._added_or_removed = {}, set()
+        return changes
 
     def numbers(self, first: int, last: int) -> list[int]:
+        """The windows that have sums, or had them."""
         return list(self._connection.scalars(_BETWEEN, {**self._key, "first": first, "last": last}))
+
+    def first_logged(self, first: int, last: int, count: int) -> list[int]:
+        """The first windows that have rows."""
+        logged = (number for number, counts in self._row_counts(first, last, count) if any(counts.values()))
+        return list(islice(logged, count))
 
     def rows_of(self, version: str, serving: bool, first: int, last: int) -> Iterator[tuple[int, float]]:
         """Oldest first, its windows and rows: served ones alone, or all. Only as many are read as used."""
         total = self._connection.execute(_TOTALS, {**self._key, "versions": [version]}).first()
-        unread, limit = fsum(TALLY.decode(total.tally).rows) if total else 0.0, 4
-        while unread > 0:
+        unread = fsum(TALLY.decode(total.tally).rows) if total else 0.0
+        for number, counts in self._row_counts(first, last, 4) if unread > 0 else ():
+            served, shadow = (counts.get((version, each), 0.0) for each in (True, False))
+            if rows := served if serving else served + shadow:
+                yield number, rows
+            if (unread := unread - served - shadow) <= 0:
+                return
+
+    def _row_counts(
+        self, first: int, last: int, limit: int
+    ) -> Iterator[tuple[int, dict[tuple[str, bool], float]]]:
+        """Oldest first, in pages that grow from `limit`."""
+        while True:
             span = {**self._key, "first": first, "last": last, "limit": limit}
             page = self._connection.execute(_PAGE, span).all()
-            for number, packed in page:
-                counts = SUMS.decode(packed).fullest.row_counts
-                served, shadow = (counts.get((version, each), 0.0) for each in (True, False))
-                unread -= served + shadow
-                if rows := served if serving else served + shadow:
-                    yield number, rows
+            yield from ((number, SUMS.decode(packed).fullest.row_counts) for number, packed in page)
             if len(page) < limit:
                 return
             first, limit = page[-1].number + 1, min(4 * limit, _AT_ONCE)
@@ -87,9 +108,9 @@ class StoredSums:
                         totals[version].add(tally, sign)
                 had, has = before.fullest.row_counts, after.fullest.row_counts
                 for (version, _), _ in had.items() ^ has.items():
-                    self.recounted[version] = min(number, self.recounted.get(version, number))
-                if bool(had) != bool(has):
-                    self.added_or_removed.add(number)
+                    self._recounted[version] = min(number, self._recounted.get(version, number))
+                if any(had.values()) != any(has.values()):
+                    self._added_or_removed.add(number)
                 window = after.fullest.evidence(number)
                 row = {"evidence": window and msgspec.json.encode(window).decode()}
                 row["plain"] = window is None or after.fullest.is_plain(window)  # type: ignore[assignment]

@@ -25,6 +25,7 @@ from roigate.ledger.evidence.rows.segments import Segments
 from roigate.ledger.evidence.rows.summing import Summed
 from roigate.ledger.evidence.streams import change_stream, stream_of
 from roigate.ledger.evidence.sums import StoredSums
+from roigate.ledger.repositories.versions import Sighting
 from roigate.ledger.schema.evidence import streams, window_samples
 from roigate.ledger.transaction import SqlTransaction
 from roigate.ledger.upsert import upsert
@@ -144,12 +145,12 @@ class EvidenceWriter:
             self.replace_sums(first, last, summed.sums)
             of_span = (samples.stream == self.stream.number, samples.number.between(first, last))
             self._connection.execute(delete(window_samples).where(*of_span))
-        self._review_starts()
         rows = [
             {"stream": self.stream.number, "number": n, "body": body} for n, body in summed.samples.items()
         ]
         upsert(self._connection, window_samples, rows)
         self.days.summed(summed.revision)
+        self._review_starts({}, everything=self.stream.restated_day is not None)
         state = {"unmatched_labels": summed.unmatched_labels, "default_window": summed.last_due_window}
         state["restated_day"] = None
         if any(getattr(self.stream, name) != value for name, value in state.items()):
@@ -170,7 +171,6 @@ class EvidenceWriter:
         if not resample_some(self._connection, self.stream.number, self._rules.window, PAGE):
             number = self._reported.sum_from(number, PAGE)
             self.set(restated_number=number)
-            self._review_starts()
         return number is not None
 
     def _add_classes(self, new: Classes) -> bool:
@@ -191,10 +191,10 @@ class EvidenceWriter:
         if moved := self._tx.versions.notice_all(self._model, sightings):
             self._tx.models.touch(self._model)
         # A tick may come before the rows are summed, and must not find a stray date meanwhile.
-        self._review_starts([name for name, _, _ in sightings] if moved else ())
+        # Hidden sums are not whole yet, and `store` reviews every version once they are.
+        if self.stream.restated_day is None:
+            self._review_starts(moved)
 
-    def _review_starts(self, redated: Sequence[str] = ()) -> None:
-        changed = self._sums.recounted | dict.fromkeys(redated, window_of(EARLIEST, self._rules.window))
-        windows, self._sums.recounted, self._sums.added_or_removed = self._sums.added_or_removed, {}, set()
-        if self._early.review(changed, windows) and self._tx.versions.redate(self._model):
+    def _review_starts(self, moved: Mapping[str, Sighting], *, everything: bool = False) -> None:
+        if self._early.review(moved, everything=everything) and self._tx.versions.redate(self._model):
             self._tx.models.touch(self._model)

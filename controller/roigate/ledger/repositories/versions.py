@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, exists, select, update
 
@@ -43,6 +43,13 @@ _MISNAMED = delete(versions).where(
     *(column.is_(None) for column in (versions.c.job_id, versions.c.seen_at, versions.c.trained_by)),
     ~exists().where(deployments.c.model == versions.c.model, deployments.c.version == versions.c.name),
 )
+
+
+class Sighting(NamedTuple):
+    """The first evidence of a version."""
+
+    seen_at: datetime | None
+    served_at: datetime | None
 
 
 class Versions:
@@ -91,24 +98,29 @@ class Versions:
         upsert(self._connection, versions, [{"model": model, **row}])
         self.redate(model)
 
-    def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> bool:
-        return self.notice_all(model, [(name, seen_at, served_at)])
+    def notice(self, model: str, name: str, seen_at: datetime, served_at: datetime | None) -> None:
+        self.notice_all(model, [(name, seen_at, served_at)])
 
-    def notice_all(self, model: str, sightings: Iterable[tuple[str, datetime, datetime | None]]) -> bool:
-        """Evidence names each version at a time, and perhaps shows it serving. True if that is news."""
-        earlier = False
+    def notice_all(
+        self, model: str, sightings: Iterable[tuple[str, datetime, datetime | None]]
+    ) -> dict[str, Sighting]:
+        """Evidence names each version at a time, and perhaps shows it serving.
+
+        Returns what was known before, of those for which that is news.
+        """
+        moved: dict[str, Sighting] = {}
         for name, seen_at, served_at in sightings:
             row = self._connection.execute(_ROW, {"model": model, "name": name}).first()
-            known = (row.seen_at, row.seen_serving_at) if row else (None, None)
-            times = earliest(known[0], seen_at), earliest(known[1], served_at)
+            known = Sighting(row.seen_at, row.seen_serving_at) if row else Sighting(None, None)
+            times = Sighting(earliest(known.seen_at, seen_at), earliest(known.served_at, served_at))
             if row is None:
                 self._add(model, name, seen_at)
             if times != known:
-                self.set(model, name, seen_at=times[0], seen_serving_at=times[1])
-                earlier = True
-        if earlier:
+                self.set(model, name, seen_at=times.seen_at, seen_serving_at=times.served_at)
+                moved.setdefault(name, known)
+        if moved:
             self.redate(model)
-        return earlier
+        return moved
 
     def deploy(self, model: str, deployment: Deployment) -> None:
         """A version that is known already keeps its date, or putting it in service would make it new."""
