@@ -167,7 +167,7 @@ def test_a_trickle_of_labels_neither_raises_an_alarm_nor_ends_one():
         ((), "No window has labels"),
         (windows([2.0, 9.0]), "Only 2 of the 4 windows"),
         (windows(calm(6), rows=3.0), "Only 18 of the 30 labels"),
-        (windows(calm(30), end=NOW - 9), "missing for the last 9 windows"),
+        (windows(calm(30), end=NOW - 9), "no usable labels for the last 9 windows"),
     ],
 )
 def test_with_too_little_evidence_it_follows_the_schedule_and_says_so(evidence, cause, due):
