@@ -92,6 +92,7 @@ def supervise(folder: Path) -> None:
     # From here on the job counts as started, and will never be started again.
     (folder / "report.tmp").replace(folder / "report.json")
     _write(folder, report)
+    start = time.monotonic()
     try:
         process = subprocess.Popen(
             job["command"],
@@ -108,7 +109,7 @@ def supervise(folder: Path) -> None:
     try:
         assert process.stdout is not None
         log = Log(process.stdout, log_file, mask)
-        report["error"] = _watch(process, log, job, report, folder)
+        report["error"] = _watch(process, log, job, report, folder, start)
         report["unwritten_log"] = log.close()
     finally:
         _signal_all(process, signal.SIGKILL)
@@ -119,10 +120,15 @@ def supervise(folder: Path) -> None:
 
 
 def _watch(
-    process: "subprocess.Popen[bytes]", log: Log, job: dict[str, Any], report: dict[str, Any], folder: Path
+    process: "subprocess.Popen[bytes]",
+    log: Log,
+    job: dict[str, Any],
+    report: dict[str, Any],
+    folder: Path,
+    start: float,
 ) -> str:
     """Follow the command to its end, and return why it failed, or nothing."""
-    root, start = psutil.Process(process.pid), time.monotonic()
+    root = psutil.Process(process.pid)
     report |= {"pid": process.pid, "born": root.create_time()}
     stopped, stopped_at, sampled_at, reported_at = "", 0.0, -SAMPLE_SECONDS, -REPORT_SECONDS
     while process.poll() is None:
