@@ -11,12 +11,7 @@ from roigate.domain.records import EARLIEST
 from roigate.evidence.strays import NEARBY, OPENING_WINDOWS, first_real_window
 from roigate.ledger.evidence.rows.days import Days, days_of_windows
 from roigate.ledger.evidence.sums import StoredSums
-from roigate.ledger.repositories.version_starts import (
-    VersionStart,
-    are_starts_known,
-    read_starts,
-    write_starts,
-)
+from roigate.ledger.repositories.version_starts import VersionStart, read_starts, write_starts
 from roigate.ledger.repositories.versions import Sighting
 from roigate.ledger.schema.control import versions
 from roigate.ledger.schema.evidence import loss_records
@@ -58,12 +53,9 @@ class EarlyRows:
         `moved` has the versions that have just been seen at an earlier time, with the times that they had.
         """
         changed, windows = self._sums.take_changes()
-        if not are_starts_known(self._connection, self._stream):
-            write_starts(self._connection, self._stream, [])
-            everything = True
         whole = self._connection.scalars(_NAMES, {"model": self._model}) if everything else moved
         changed |= dict.fromkeys([*whole, *self._opening_versions(windows)], self._earliest)
-        if not changed:
+        if not (changed or everything):
             return False
         before = read_starts(self._connection, self._stream)
         starts = dict(before)
@@ -78,7 +70,7 @@ class EarlyRows:
                 starts.pop((name, serving), None)
                 if start := self._start(name, serving, time, had, known, of_row=time == served_at):
                     starts[name, serving] = start
-        if starts != before:
+        if starts != before or everything:
             write_starts(self._connection, self._stream, list(starts.values()))
         return starts != before
 

@@ -25,6 +25,7 @@ from roigate.ledger.evidence.rows.segments import Segments
 from roigate.ledger.evidence.rows.summing import Summed
 from roigate.ledger.evidence.streams import change_stream, stream_of
 from roigate.ledger.evidence.sums import StoredSums
+from roigate.ledger.repositories.version_starts import are_starts_known
 from roigate.ledger.repositories.versions import Sighting
 from roigate.ledger.schema.evidence import streams, window_samples
 from roigate.ledger.transaction import SqlTransaction
@@ -150,7 +151,8 @@ class EvidenceWriter:
         ]
         upsert(self._connection, window_samples, rows)
         self.days.summed(summed.revision)
-        self._review_starts({}, everything=self.stream.restated_day is not None)
+        known = self.stream.restated_day is None and are_starts_known(self._connection, self.stream.number)
+        self._review_starts({}, everything=not known)
         state = {"unmatched_labels": summed.unmatched_labels, "default_window": summed.last_due_window}
         state["restated_day"] = None
         if any(getattr(self.stream, name) != value for name, value in state.items()):
