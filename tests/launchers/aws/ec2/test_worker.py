@@ -127,9 +127,11 @@ def test_code_runs_on_the_host_and_resumes_from_its_checkpoint(workers, aws):
             if b"saved_seconds" in s3.get_object(**report)["Body"].read():
                 break
         time.sleep(0.5)
-    # As the system does when AWS takes the instance back.
-    for process in [*psutil.Process(first.pid).children(recursive=True), first]:
-        process.send_signal(signal.SIGTERM)
+    # As the system does when AWS takes the instance back. The script comes first, or the end of its
+    # children would start its exit trap, and the signal could cut that short.
+    for process in [first, *psutil.Process(first.pid).children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGTERM)
     first.wait()
     assert not json.load(s3.get_object(**report)["Body"])["done"]
     aws.client("ec2").terminate_instances(InstanceIds=[made.instance_id])
